@@ -11,6 +11,6 @@ COPY --from=build /source/target/release/owlake /usr/local/bin/
 USER owlake
 ENV OWLAKE_HOME=/var/lib/owlake
 VOLUME /var/lib/owlake
-EXPOSE 8484
+EXPOSE 8484 5439
 ENTRYPOINT ["owlake"]
 CMD ["serve", "--listen", "0.0.0.0:8484", "--config", "/etc/owlake.toml"]

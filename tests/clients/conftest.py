@@ -18,7 +18,8 @@ RESULTS = "s3://lake/results/"
 def running_server(folder, *flags):
     """Yield the URL of a server whose home and log are in the folder."""
     log = folder / "log"
-    command = [os.environ["OWLAKE_TEST_BINARY"], "serve", "--home", folder / "home", "--listen", "127.0.0.1:0", *flags]
+    addresses = ["--listen", "127.0.0.1:0", "--pg-listen", "127.0.0.1:0"]
+    command = [os.environ["OWLAKE_TEST_BINARY"], "serve", "--home", folder / "home", *addresses, *flags]
     with log.open("w") as output, subprocess.Popen(command, stderr=output) as process:
         try:
             while not (listening := re.search(r"Listening on (\S+)\n", log.read_text())):

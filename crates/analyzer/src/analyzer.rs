@@ -1,6 +1,7 @@
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, HashSet};
 
-use owlake_base::{Result, bail};
+use owlake_base::{Dialect, Result, Type, bail};
 use owlake_functions::{Argument, Context, Typed};
 use owlake_syntax::ast;
 
@@ -17,13 +18,44 @@ pub(crate) struct Analyzer<'a> {
     pub variables: Variables,
     pub parameters: &'a [ast::Expr],
     pub parameters_used: Cell<usize>,
+    /// Whether only the result's columns are wanted, so that parameters need no values.
+    pub is_describing: bool,
+    /// By their numbers, what such parameters were converted to.
+    pub parameter_types: RefCell<BTreeMap<usize, Type>>,
+    /// The columns that are known to have no trailing blanks.
+    pub trimmed: RefCell<HashSet<String>>,
+    pub alias_expansions: Cell<usize>,
+    /// That of the statement, or of the view being expanded.
+    dialect: Cell<Dialect>,
     depth: Cell<usize>,
 }
 
 impl<'a> Analyzer<'a> {
     pub fn new(resolver: &'a dyn Resolver, context: &'a Context, parameters: &'a [ast::Expr]) -> Self {
-        let (parameters_used, depth) = (Cell::new(0), Cell::new(0));
-        Self { resolver, context, variables: Variables::default(), parameters, parameters_used, depth }
+        Self {
+            resolver,
+            context,
+            variables: Variables::default(),
+            parameters,
+            parameters_used: Cell::new(0),
+            is_describing: resolver.is_describing(),
+            parameter_types: RefCell::default(),
+            trimmed: RefCell::default(),
+            alias_expansions: Cell::new(0),
+            dialect: Cell::new(context.dialect),
+            depth: Cell::new(0),
+        }
+    }
+
+    pub fn is_redshift(&self) -> bool {
+        self.dialect.get() == Dialect::Redshift
+    }
+
+    pub fn in_dialect<T>(&self, dialect: Dialect, work: impl FnOnce() -> T) -> T {
+        let outer = self.dialect.replace(dialect);
+        let result = work();
+        self.dialect.set(outer);
+        result
     }
 
     /// Runs `work`, which builds `levels` more levels of an expression.

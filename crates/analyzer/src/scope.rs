@@ -6,6 +6,7 @@ use std::rc::Rc;
 use owlake_syntax::ast::Ident;
 
 use crate::plan::{Plan, Variable};
+use crate::redshift::Aliases;
 
 /// A plan, and the names by which SQL reaches its columns.
 #[derive(Clone)]
@@ -22,11 +23,12 @@ pub(crate) struct Field {
     pub name: Option<String>,
     pub variable: Variable,
     pub hidden: bool,
+    pub needs_qualifier: bool,
 }
 
 impl Field {
     pub fn new(name: Option<String>, variable: Variable) -> Self {
-        Self { qualifier: Rc::new([]), name, variable, hidden: false }
+        Self { qualifier: Rc::new([]), name, variable, hidden: false, needs_qualifier: false }
     }
 
     pub fn is_named(&self, name: &str) -> bool {
@@ -34,7 +36,7 @@ impl Field {
     }
 
     pub fn is_under(&self, qualifier: &[&Ident]) -> bool {
-        qualifier.len() <= self.qualifier.len()
+        (usize::from(self.needs_qualifier)..=self.qualifier.len()).contains(&qualifier.len())
             && qualifier.iter().rev().zip(self.qualifier.iter().rev()).all(|(given, own)| same_name(&given.value, own))
     }
 }
@@ -50,6 +52,8 @@ pub(crate) struct Environment {
     pub database: Rc<str>,
     /// The views being expanded, outermost first.
     pub views: Rc<[String]>,
+    /// Those of the innermost scope's SELECT list, in Redshift.
+    pub aliases: Aliases,
     scopes: Option<Rc<Link<Vec<Field>>>>,
     named_queries: Option<Rc<Link<(String, Relation)>>>,
 }
@@ -65,11 +69,18 @@ fn innermost_first<T>(link: &Option<Rc<Link<T>>>) -> impl Iterator<Item = &T> {
 
 impl Environment {
     pub fn new(database: &str) -> Self {
-        Self { database: database.into(), views: Rc::new([]), scopes: None, named_queries: None }
+        Self {
+            database: database.into(),
+            views: Rc::new([]),
+            aliases: Aliases::default(),
+            scopes: None,
+            named_queries: None,
+        }
     }
 
     pub fn with_fields(&self, fields: Vec<Field>) -> Self {
-        Self { scopes: Some(Rc::new(Link { value: fields, outer: self.scopes.clone() })), ..self.clone() }
+        let scopes = Some(Rc::new(Link { value: fields, outer: self.scopes.clone() }));
+        Self { scopes, aliases: Aliases::default(), ..self.clone() }
     }
 
     pub fn with_named_query(&self, name: &str, relation: Relation) -> Self {

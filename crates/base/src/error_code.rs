@@ -3,6 +3,7 @@
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum ErrorCode {
     // The statement is at fault.
+    ActiveTransaction,
     AlreadyExists,
     AmbiguousFunctionCall,
     AmbiguousName,
@@ -11,6 +12,8 @@ pub enum ErrorCode {
     ColumnNotFound,
     ColumnTypeUnknown,
     ConstraintViolation,
+    CursorNotFound,
+    DependentObjectsExist,
     DivisionByZero,
     DuplicateColumnName,
     DuplicateNamedQuery,
@@ -24,6 +27,7 @@ pub enum ErrorCode {
     FunctionNotFound,
     FunctionNotWindow,
     GenericUserError,
+    InFailedTransaction,
     InvalidArguments,
     InvalidCastArgument,
     InvalidColumnReference,
@@ -58,6 +62,7 @@ pub enum ErrorCode {
     NestedRecursive,
     NestedWindow,
     NotFound,
+    NotInTransaction,
     NotSupported,
     NullTreatmentNotAllowed,
     NumericValueOutOfRange,
@@ -67,6 +72,7 @@ pub enum ErrorCode {
     PathEvaluationError,
     PermissionDenied,
     QueryTextTooLarge,
+    ReadOnlyViolation,
     SchemaAlreadyExists,
     SchemaNotEmpty,
     SchemaNotFound,
@@ -82,6 +88,7 @@ pub enum ErrorCode {
     UnsupportedSubquery,
     UnsupportedTableType,
     UserCanceled,
+    ValueTooLong,
     ViewIsRecursive,
     ViewIsStale,
 
@@ -100,6 +107,7 @@ pub enum ErrorCode {
     HivePathAlreadyExists,
     HiveUnsupportedFormat,
     HiveWriterDataError,
+    LoadError,
 
     // We ran out of something, or have a bug.
     ExceededLocalMemoryLimit,

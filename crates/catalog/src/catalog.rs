@@ -7,7 +7,7 @@ use owlake_base::{Error, Result, did_you_mean, error};
 
 use crate::{
     ApiStore, Database, Partition, PartitionFilter, PartitionTotals, Publication, QualifiedName, QueryRecord, Report,
-    ReportRun, ReportStatus, Table,
+    ReportRun, ReportStatus, Table, WarehouseStore,
 };
 
 /// The database that a new catalog starts with.
@@ -17,7 +17,7 @@ pub const DEFAULT_DATABASE: &str = "default";
 ///
 /// Each change is atomic, durable on return, and at once visible to other processes. No call touches data files.
 #[async_trait]
-pub trait Catalog: ApiStore + Debug + Send + Sync {
+pub trait Catalog: ApiStore + WarehouseStore + Debug + Send + Sync {
     async fn databases(&self) -> Result<Vec<Database>>;
 
     async fn database(&self, name: &str) -> Result<Option<Database>>;
@@ -112,7 +112,8 @@ pub trait Catalog: ApiStore + Debug + Send + Sync {
     async fn report_runs(&self) -> Result<Vec<ReportRun>>;
 
     /// Adds to the history, which forgets its oldest records. Survives a killed process, but waits for no disk flush.
-    async fn record_query(&self, record: QueryRecord) -> Result<()>;
+    /// Gives the record's number.
+    async fn record_query(&self, record: QueryRecord) -> Result<u64>;
 
     /// Oldest first.
     async fn query_history(&self) -> Result<Vec<QueryRecord>>;

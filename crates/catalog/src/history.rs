@@ -9,6 +9,16 @@ use serde::{Deserialize, Serialize};
 pub struct QueryRecord {
     /// A lower-case UUID.
     pub id: String,
+    /// Its place in the history, which is its id in Redshift's views.
+    #[serde(skip)]
+    pub number: u64,
+    pub user: String,
+    pub session: i32,
+    pub transaction: u64,
+    /// The session's query group.
+    pub label: String,
+    /// Such as `SELECT` or `DDL`. Only statements in Redshift's dialect have one.
+    pub kind: String,
     pub sql: String,
     pub database: String,
     pub dialect: Dialect,
@@ -20,7 +30,10 @@ pub struct QueryRecord {
     pub elapsed_micros: u64,
     /// The part of the elapsed time before execution began.
     pub planning_micros: u64,
+    pub lock_wait_micros: u64,
     pub rows_returned: u64,
+    /// In memory, as for a scan.
+    pub bytes_returned: u64,
     /// All that the statement spent, in its scans or outside them.
     pub cost: Cost,
     /// What the store charges for the requests.
@@ -28,6 +41,25 @@ pub struct QueryRecord {
     /// What Athena would charge, requests aside.
     pub athena_dollars: f64,
     pub scans: Vec<ScanRecord>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub load_faults: Vec<LoadFault>,
+}
+
+/// A record that COPY could not load.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LoadFault {
+    pub table: String,
+    pub file: String,
+    /// In a file that has no lines, the row.
+    pub line: u64,
+    pub column: Option<String>,
+    pub column_type: Option<String>,
+    pub raw_line: String,
+    pub raw_value: String,
+    /// Redshift's number for the reason.
+    pub code: u32,
+    pub reason: String,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -66,6 +98,48 @@ pub struct ScanRecord {
     pub not_reused: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub losses: Vec<LostValues>,
+    /// Whether it read one of the warehouse's own tables.
+    pub is_local: bool,
+    pub detail: ScanDetail,
+}
+
+/// What Redshift's views tell of a scan besides its cost. Durations are in microseconds.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ScanDetail {
+    pub started_at: DateTime<Utc>,
+    pub ended_at: DateTime<Utc>,
+    pub is_nested: bool,
+    /// Those that all conditions left, whether or not they had files.
+    pub partitions_qualified: u64,
+    /// In memory, of the rows that passed the filters.
+    pub bytes_returned: u64,
+    pub streams: u64,
+    pub listing_time: u64,
+    pub split_bytes: Spread,
+    /// This and the next three have a value for each request for a file's bytes.
+    pub request_time: Spread,
+    pub request_parallelism: Spread,
+    pub retries: Spread,
+    pub slowdowns: Spread,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Spread {
+    pub count: u64,
+    pub sum: u64,
+    pub max: u64,
+}
+
+impl Spread {
+    pub fn add(&mut self, value: u64) {
+        *self = Self { count: self.count + 1, sum: self.sum + value, max: self.max.max(value) };
+    }
+
+    pub fn mean(&self) -> f64 {
+        self.sum as f64 / self.count.max(1) as f64
+    }
 }
 
 /// Values or lines that a scan could not read as they were written, all for one reason.
@@ -78,6 +152,18 @@ pub struct LostValues {
     pub count: u64,
     /// The first few, by file and line.
     pub samples: Vec<LostSample>,
+    pub handling: Option<Handling>,
+}
+
+/// What Spectrum's rules made of bad data, in the words of its error log.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Handling {
+    /// The property that chose the action, or `UNSPECIFIED`.
+    pub trigger: String,
+    pub action: String,
+    pub action_value: String,
+    pub error_code: u32,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,6 +173,8 @@ pub struct LostSample {
     /// Unknown if the query ended before the lines ahead of it were counted.
     pub line: Option<u64>,
     pub text: String,
+    /// What it became, if not NULL.
+    pub modified: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

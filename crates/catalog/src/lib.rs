@@ -1,5 +1,6 @@
-//! Databases, tables, partitions, reports and query history: a model shaped like AWS Glue's, the [`Catalog`] interface to it,
-//! and the embedded SQLite store. It knows nothing of SQL text, plans or files. Internal to owlake, with no stable API.
+//! Databases, tables and partitions in a model shaped like AWS Glue's, and beside them Redshift's local objects,
+//! reports and query history. It has the [`Catalog`] interface to these and the embedded SQLite store, and knows nothing
+//! of SQL text, plans or files. Internal to owlake, with no stable API.
 
 mod api_store;
 mod catalog;
@@ -12,12 +13,15 @@ mod partition_value;
 mod report;
 mod sqlite;
 mod stored_as;
+mod warehouse;
 
 pub use api_store::{ApiStore, DocumentKey, ExecutionKey, StoredExecution};
 pub use catalog::{
     Catalog, DEFAULT_DATABASE, IfExists, database_not_found, existing_database, existing_table, table_not_found,
 };
-pub use history::{Cost, LostSample, LostValues, QueryRecord, QueryState, ScanRecord};
+pub use history::{
+    Cost, Handling, LoadFault, LostSample, LostValues, QueryRecord, QueryState, ScanDetail, ScanRecord, Spread,
+};
 pub use hive_type::{hive_type_text, parse_hive_type};
 pub use model::{
     Bucketing, DataSize, Database, Extras, HiveColumn, Materialization, Partition, PartitionTotals, Properties,
@@ -29,3 +33,7 @@ pub use partition_value::{NULL_PARTITION, PartitionValue};
 pub use report::{Publication, QualifiedName, Report, ReportRun, ReportStatus};
 pub use sqlite::SqliteCatalog;
 pub use stored_as::StoredAs;
+pub use warehouse::{
+    Definition, IdentityColumn, LocalColumn, LocalFile, LocalTable, Object, PUBLIC_SCHEMA, SchemaAlias, SchemaView,
+    TableSource, Warehouse, WarehouseCommit, WarehouseStore,
+};

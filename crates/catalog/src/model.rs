@@ -163,13 +163,22 @@ impl Table {
         self.storage.columns.iter().chain(&self.partition_keys)
     }
 
+    /// That of a data column. Hive's timestamps have milliseconds, and Spectrum's microseconds.
+    pub fn type_of(&self, column: &HiveColumn) -> Result<Type> {
+        Ok(match column.ty()? {
+            Type::Timestamp(_) if self.dialect == Dialect::Redshift => Type::Timestamp(6),
+            ty => ty,
+        })
+    }
+
     pub fn partition_key_types(&self) -> Result<Vec<Type>> {
         self.partition_keys.iter().map(HiveColumn::ty).collect()
     }
 
     /// Whether partitions are computed from the table's properties, and the registered ones ignored.
     pub fn has_projection(&self) -> bool {
-        self.parameters.get("projection.enabled").is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        let is_enabled = self.parameters.get("projection.enabled").is_some_and(|it| it.eq_ignore_ascii_case("true"));
+        is_enabled && self.dialect != Dialect::Redshift
     }
 }
 

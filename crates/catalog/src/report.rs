@@ -19,7 +19,7 @@ pub struct Report {
     pub interval_seconds: Option<u64>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct QualifiedName {
     pub database: String,
     pub name: String,
@@ -62,6 +62,12 @@ pub struct ReportRun {
     pub elapsed_micros: u64,
     pub cost: Cost,
     pub dollars: f64,
+}
+
+impl QualifiedName {
+    pub fn new(database: &str, name: &str) -> Self {
+        Self { database: database.to_owned(), name: name.to_owned() }
+    }
 }
 
 impl fmt::Display for QualifiedName {

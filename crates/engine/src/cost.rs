@@ -3,6 +3,8 @@
 use owlake_catalog::{Cost, ScanRecord};
 use owlake_formats::{ScanContext, ScanFigures};
 
+use crate::engine::Shared;
+
 const MEGABYTE: u64 = 1 << 20;
 const MEGABYTES_IN_A_TERABYTE: f64 = (1 << 20) as f64;
 const ATHENA_MINIMUM_MEGABYTES: u64 = 10;
@@ -56,9 +58,11 @@ pub(crate) fn total(scans: &ScanContext) -> Cost {
     total
 }
 
-pub(crate) fn scan_records(scans: &ScanContext) -> Vec<ScanRecord> {
+pub(crate) fn scan_records(scans: &ScanContext, engine: &Shared) -> Vec<ScanRecord> {
     let record = |scan: ScanFigures| ScanRecord {
         cost: cost_of_scan(&scan),
+        is_local: engine.is_in_warehouse(&scan.location),
+        detail: scan.detail,
         table: scan.table,
         location: scan.location,
         format: scan.format,

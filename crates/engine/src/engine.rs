@@ -10,10 +10,12 @@ use owlake_storage::{LocalRoots, Storage};
 use tokio::runtime::Handle;
 
 use crate::threads::ThreadPool;
+use crate::warehouse::WarehouseFolder;
 use crate::{Prices, Session, SessionOptions, Settings, memory};
 
 /// In the home folder, for the files of tables that were given no location.
 const TABLES_FOLDER: &str = "tables";
+const MAX_BLOCK_BYTES: u64 = 128 << 20;
 
 /// What a process needs once to run SQL: its threads, catalog, storage and memory. Dropping it ends all statements.
 pub struct Engine {
@@ -26,6 +28,7 @@ pub(crate) struct Shared {
     pub query_runtime: Handle,
     pub control_runtime: Handle,
     pub home: PathBuf,
+    pub warehouse: Arc<WarehouseFolder>,
     pub catalog: Arc<dyn Catalog>,
     pub storage: Storage,
     pub prices: Prices,
@@ -47,6 +50,7 @@ impl Engine {
             query_runtime: query_threads.handle.clone(),
             control_runtime: control_thread.handle.clone(),
             catalog: Arc::new(SqliteCatalog::open(&settings.home)?),
+            warehouse: WarehouseFolder::new(&settings.home),
             home: settings.home,
             storage: Storage::with_caches(settings.cache).confined_to(roots.transpose()?.map(Arc::new)),
             prices: settings.prices,
@@ -86,6 +90,15 @@ impl Engine {
 impl Shared {
     pub fn threads(&self) -> usize {
         self.optimizer_settings.threads
+    }
+
+    /// The most that one file being written holds in memory, as a row group or stripe.
+    pub fn block_bytes(&self) -> usize {
+        MAX_BLOCK_BYTES.min(self.memory_limit / 4 / self.threads() as u64) as usize
+    }
+
+    pub fn is_in_warehouse(&self, location: &str) -> bool {
+        std::path::absolute(&self.warehouse.path).is_ok_and(|folder| Path::new(location).starts_with(folder))
     }
 
     pub fn tables_folder(&self) -> PathBuf {

@@ -2,11 +2,12 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use chrono::{DateTime, SecondsFormat, Utc};
-use owlake_base::{Column, Error, ErrorCode, Result, error};
+use owlake_base::{Column, Dialect, Error, ErrorCode, Result, error};
 use owlake_catalog::{QueryRecord, QueryState};
 use owlake_formats::ScanContext;
 use tokio::sync::mpsc;
@@ -14,6 +15,7 @@ use tokio::task::{JoinError, JoinHandle};
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::redshift::without_secrets;
 use crate::statement::Statement;
 use crate::{Request, Session, Written, cost, memory};
 
@@ -56,6 +58,8 @@ pub struct Summary {
     pub error: Option<Error>,
     pub record: QueryRecord,
     pub written: Option<Written>,
+    /// In Redshift's dialect, PostgreSQL's words for what was done, such as `INSERT 0 5`.
+    pub tag: String,
     /// If a table was listed by its tail: changes to its older files since this time may have been missed.
     pub last_full_listing: Option<DateTime<Utc>>,
     /// What a statement has to say of its work.
@@ -99,6 +103,7 @@ impl Execution {
             error: Some(task_error(failure)),
             record: QueryRecord { state: QueryState::Failed, ..QueryRecord::default() },
             written: None,
+            tag: String::new(),
             last_full_listing: None,
             notes: Vec::new(),
             warnings: Vec::new(),
@@ -125,6 +130,7 @@ async fn supervise(
     let started_at = Utc::now();
     let outcome = run_isolated(statement.clone(), sender, cancellation.clone()).await;
     let outcome = end_write(&statement, outcome).await;
+    let outcome = statement.session.workspace.finish(&statement.work, outcome.clone().map(drop)).await.and(outcome);
     if let Some(state) = statement.scans.store().saved_state() {
         cancellation.run_until_cancelled(state.flush(outcome.is_ok())).await;
     }
@@ -143,9 +149,16 @@ async fn supervise(
     let elapsed = statement.started.elapsed();
     // Athena bills a cancelled query for what it had read, and a failed one not at all.
     let is_billed = facts.execution_began.is_some() && state != QueryState::Failed;
-    let record = QueryRecord {
+    let is_redshift = statement.context.dialect == Dialect::Redshift;
+    let mut record = QueryRecord {
         id: statement.id.clone(),
-        sql: statement.sql.clone(),
+        number: 0,
+        user: statement.context.user.clone(),
+        session: statement.context.session.process_id,
+        transaction: statement.work.transaction.id,
+        label: statement.work.settings().get("query_group").to_owned(),
+        kind: facts.label.kind.to_owned(),
+        sql: if is_redshift && error.is_some() { without_secrets(&statement.sql) } else { statement.sql.clone() },
         database: statement.context.database.clone(),
         dialect: statement.context.dialect,
         state,
@@ -154,11 +167,14 @@ async fn supervise(
         started_at,
         elapsed_micros: micros(elapsed),
         planning_micros: micros(facts.execution_began.unwrap_or(elapsed)),
+        lock_wait_micros: statement.work.lock_wait_micros.load(Relaxed),
         rows_returned: facts.rows_returned,
+        bytes_returned: facts.bytes_returned,
         cost,
         dollars: engine.prices.of_requests(&cost),
         athena_dollars: if is_billed { engine.prices.of_athena_query(cost.bytes_scanned) } else { 0.0 },
-        scans: cost::scan_records(&statement.scans),
+        scans: cost::scan_records(&statement.scans, engine),
+        load_faults: facts.load_faults,
     };
 
     let mut warnings = statement.scans.warnings();
@@ -169,22 +185,26 @@ async fn supervise(
     {
         warnings.push(format!("This run is missing from the report's history: {}", error.message));
     }
-    if let Err(error) = engine.catalog.record_query(record.clone()).await {
-        warnings.push(format!("This statement is missing from the history: {}", error.message));
+    match engine.catalog.record_query(record.clone()).await {
+        Ok(number) => record.number = number,
+        Err(error) => warnings.push(format!("This statement is missing from the history: {}", error.message)),
     }
+    let rows_changed = facts.rows_changed.filter(|_| error.is_none());
+    statement.session.remember(|session| facts.label.note(&record, rows_changed, facts.reads_tables, session));
+    let tag = facts.label.tag_with(rows_changed.unwrap_or(record.rows_returned));
     let staleness = statement.scans.tail_listings().into_iter().filter(|_| error.is_none()).map(|listing| {
         let time = listing.last_full_listing.to_rfc3339_opts(SecondsFormat::Secs, true);
         format!("Table {} was last listed in full at {time}.", listing.table)
     });
     let notes = facts.notes.into_iter().chain(staleness).collect();
-    Summary { error, record, written, last_full_listing: statement.scans.last_full_listing(), notes, warnings }
+    Summary { error, record, written, tag, last_full_listing: statement.scans.last_full_listing(), notes, warnings }
 }
 
 /// Commits what the statement wrote, or takes it back.
 async fn end_write(statement: &Statement, outcome: Result<()>) -> Result<Option<Written>> {
     let Some(write) = statement.facts.lock().write.take() else { return outcome.map(|()| None) };
     let outcome = match outcome {
-        Ok(()) => write.commit(statement.session.engine.catalog.as_ref()).await,
+        Ok(()) => write.commit(statement.session.engine.catalog.as_ref(), statement.scans.store()).await,
         Err(error) => Err(error),
     };
     if outcome.is_err()
@@ -202,15 +222,19 @@ async fn run_isolated(
     cancellation: CancellationToken,
 ) -> Result<()> {
     let runtime = statement.session.engine.query_runtime.clone();
+    let limit = statement.work.settings().statement_timeout();
     let mut task = runtime.spawn(async move { statement.run(&sender).await });
-    let ended = match cancellation.run_until_cancelled(&mut task).await {
-        Some(ended) => ended,
-        None => {
-            task.abort();
-            timeout(CANCELLATION_GRACE, task).await.map_err(|_| cancelled())?
-        }
+    let reason = match timeout(limit.unwrap_or(Duration::MAX), cancellation.run_until_cancelled(&mut task)).await {
+        Ok(Some(ended)) => return ended.map_err(task_error)?,
+        Ok(None) => cancelled(),
+        Err(_) => error!(UserCanceled, "The statement ran longer than statement_timeout, so it was canceled"),
     };
-    ended.map_err(task_error)?
+    task.abort();
+    match timeout(CANCELLATION_GRACE, task).await {
+        Ok(Ok(ended)) => ended,
+        Ok(Err(failure)) if failure.is_panic() => Err(task_error(failure)),
+        _ => Err(reason),
+    }
 }
 
 pub(crate) fn task_error(failure: JoinError) -> Error {

@@ -7,7 +7,6 @@ use owlake_base::{Column, Result};
 use owlake_optimizer::{Analyzed, Planner};
 use sqlparser::ast;
 
-use crate::resolve;
 use crate::statement::Statement;
 
 pub(crate) struct PlannedQuery {
@@ -31,6 +30,6 @@ impl Statement {
     }
 
     pub async fn analyze(&self, query: &ast::Query, parameters: &[ast::Expr]) -> Result<(Analyzed, Vec<Column>)> {
-        resolve::analyze(query, parameters, &Ok, &self.session.engine.catalog, &self.scans, &self.context).await
+        self.analyze_shaped(query, parameters, &Ok).await
     }
 }

@@ -5,12 +5,18 @@ use chrono::{DateTime, Utc};
 use owlake_base::{Dialect, Error, Result, did_you_mean, error};
 use owlake_catalog::DEFAULT_DATABASE;
 use owlake_functions::Context;
+use owlake_functions::redshift::SessionFacts;
 use owlake_storage::{Location, Store};
+use owlake_syntax::redshift::DATABASE_NAME;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
 use crate::engine::Shared;
-use crate::{Execution, subject};
+use crate::execution::task_error;
+use crate::redshift::SessionSettings;
+use crate::statement::Statement;
+use crate::warehouse::Workspace;
+use crate::{Description, Execution, TransactionStatus, subject};
 
 /// One user's run of statements. A clone is the same session.
 #[derive(Clone)]
@@ -18,7 +24,15 @@ pub struct Session {
     pub(crate) engine: Arc<Shared>,
     /// Whether its refreshes are recorded as scheduled ones.
     pub(crate) is_scheduler: bool,
+    pub(crate) workspace: Arc<Workspace>,
     state: Arc<Mutex<State>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct User {
+    pub name: String,
+    /// Others see only their own statements in the history.
+    pub is_superuser: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -26,6 +40,8 @@ pub struct SessionOptions {
     pub database: String,
     pub dialect: Dialect,
     pub user: String,
+    /// Those that the server knows. With none, everyone is a superuser.
+    pub users: Arc<[User]>,
     /// Stops the clock that SQL sees.
     pub now: Option<DateTime<Utc>>,
     /// Neither reads what earlier statements left, nor leaves anything.
@@ -50,6 +66,7 @@ impl Default for SessionOptions {
             database: DEFAULT_DATABASE.to_owned(),
             dialect: Dialect::default(),
             user: "owlake".to_owned(),
+            users: Arc::default(),
             now: None,
             no_cache: false,
             new_table_folder: None,
@@ -61,12 +78,84 @@ struct State {
     options: SessionOptions,
     /// Kept as text, so that each run sees the catalog as it is then.
     prepared: HashMap<String, String>,
+    facts: SessionFacts,
 }
 
 impl Session {
     pub(crate) fn new(engine: Arc<Shared>, mut options: SessionOptions) -> Self {
         options.database = options.database.to_lowercase();
-        Self { engine, is_scheduler: false, state: Arc::new(Mutex::new(State { options, prepared: HashMap::new() })) }
+        let mut settings = SessionSettings::default();
+        // Redshift has one database, so the one that is asked for heads the search path.
+        if options.dialect == Dialect::Redshift {
+            let schema = std::mem::replace(&mut options.database, DATABASE_NAME.to_owned());
+            if ![DEFAULT_DATABASE, DATABASE_NAME].contains(&schema.as_str()) {
+                settings.set("search_path", Some(&format!("{schema}, {}", settings.get("search_path"))), false).ok();
+            }
+        }
+        let facts =
+            SessionFacts { process_id: (Uuid::new_v4().as_fields().0 >> 1).cast_signed(), ..SessionFacts::default() };
+        let workspace = Arc::new(Workspace::new(engine.clone(), settings));
+        let state = Arc::new(Mutex::new(State { options, prepared: HashMap::new(), facts }));
+        Self { engine, is_scheduler: false, workspace, state }
+    }
+
+    /// In Redshift's dialect, a statement's columns and the types of its parameters. Those that are NULL count as
+    /// not yet known.
+    pub async fn describe(&self, sql: String, parameters: Vec<String>) -> Result<Description> {
+        let statement = Statement::new(self.clone(), Request { id: String::new(), sql, parameters });
+        self.engine.query_runtime.spawn(async move { statement.describe().await }).await.map_err(task_error)?
+    }
+
+    /// Makes the statements until [`Self::end_group`] one transaction, unless one is open.
+    pub fn begin_group(&self) {
+        self.workspace.begin_group();
+    }
+
+    /// Commits them, or rolls them back if the transaction has failed.
+    pub async fn end_group(&self) -> Result<()> {
+        let workspace = self.workspace.clone();
+        // A commit is not to be given up halfway.
+        self.engine.control_runtime.spawn(async move { workspace.end_group().await }).await.map_err(task_error)?
+    }
+
+    /// For the caller to say after any error that it reports, since a cursor that is closed early is none.
+    pub fn fail_transaction(&self) {
+        self.workspace.fail();
+    }
+
+    pub fn transaction_status(&self) -> TransactionStatus {
+        self.workspace.status()
+    }
+
+    /// As SET does, while no transaction is open.
+    pub fn set(&self, name: &str, value: &str) -> Result<()> {
+        self.workspace.change_settings(|settings| settings.set(name, Some(value), false))
+    }
+
+    pub fn setting(&self, name: &str) -> String {
+        self.workspace.start().settings().get(name).to_owned()
+    }
+
+    pub fn process_id(&self) -> i32 {
+        self.state.lock().facts.process_id
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        self.state.lock().options.dialect
+    }
+
+    pub(crate) fn user(&self) -> User {
+        let SessionOptions { user, users, .. } = &self.state.lock().options;
+        let is_superuser = users.is_empty() || users.iter().any(|known| known.name == *user && known.is_superuser);
+        User { name: user.clone(), is_superuser }
+    }
+
+    pub(crate) fn known_users(&self) -> Arc<[User]> {
+        self.state.lock().options.users.clone()
+    }
+
+    pub(crate) fn remember(&self, change: impl FnOnce(&mut SessionFacts)) {
+        change(&mut self.state.lock().facts);
     }
 
     /// Starts one statement on the engine's threads, and returns at once.
@@ -92,13 +181,14 @@ impl Session {
 
     /// The session as a statement that starts now sees it.
     pub(crate) fn context(&self) -> Context {
-        let SessionOptions { database, dialect, user, now, .. } = self.state.lock().options.clone();
-        Context { dialect, now: now.unwrap_or_else(Utc::now), has_read_clock: Arc::default(), user, database }
+        let State { options, facts, .. } = &*self.state.lock();
+        let (SessionOptions { database, dialect, user, now, .. }, session) = (options.clone(), Arc::new(facts.clone()));
+        Context { dialect, now: now.unwrap_or_else(Utc::now), has_read_clock: Arc::default(), user, database, session }
     }
 
     /// Storage as a statement that starts now sees it.
-    pub(crate) fn store(&self, sql: &str) -> Store {
-        let (storage, no_cache) = (&self.engine.storage, self.state.lock().options.no_cache);
+    pub(crate) fn store(&self, sql: &str, allows_caches: bool) -> Store {
+        let (storage, no_cache) = (&self.engine.storage, self.state.lock().options.no_cache || !allows_caches);
         if no_cache { storage.metered() } else { storage.cached(|| subject::of(&self.database(), sql)) }
     }
 
@@ -111,9 +201,16 @@ impl Session {
         state.prepared.get(name).cloned().ok_or_else(|| state.not_prepared(name))
     }
 
-    pub(crate) fn deallocate(&self, name: &str) -> Result<()> {
+    /// With no name, all.
+    pub fn deallocate(&self, name: Option<&str>) -> Result<()> {
         let mut state = self.state.lock();
-        state.prepared.remove(name).map(drop).ok_or_else(|| state.not_prepared(name))
+        match name {
+            Some(name) => state.prepared.remove(name).map(drop).ok_or_else(|| state.not_prepared(name)),
+            None => {
+                state.prepared.clear();
+                Ok(())
+            }
+        }
     }
 }
 

@@ -8,12 +8,15 @@ use chrono::{DateTime, Utc};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::execute_stream;
 use futures::TryStreamExt;
-use owlake_base::{Column, Error, Result, Type, bail};
-use owlake_formats::ScanContext;
+use owlake_analyzer::Source;
+use owlake_base::{Column, Dialect, Error, Result, Type, bail};
+use owlake_catalog::LoadFault;
+use owlake_formats::{ScanContext, bytes_of_rows};
 use owlake_functions::Context;
 use owlake_optimizer::{Codec, Siblings};
 use owlake_storage::is_change_under_query;
 use owlake_syntax::ddl::Command;
+use owlake_syntax::redshift::parse_expression;
 use owlake_syntax::{Statement as Parsed, parse, parse_parameter};
 use parking_lot::Mutex;
 use sqlparser::ast;
@@ -21,7 +24,9 @@ use tokio::sync::mpsc::Sender;
 
 use crate::execution::cancelled;
 use crate::planning::PlannedQuery;
+use crate::redshift::Label;
 use crate::refresh::StartedRun;
+use crate::warehouse::Work;
 use crate::write::PendingWrite;
 use crate::{Output, Request, Session, commands};
 
@@ -30,12 +35,17 @@ pub(crate) struct Statement {
     pub id: String,
     pub session: Session,
     pub sql: String,
-    parameters: Vec<String>,
+    pub parameters: Vec<String>,
     pub context: Context,
     pub scans: Arc<ScanContext>,
     pub siblings: Siblings,
     pub started: Instant,
     pub facts: Arc<Mutex<Facts>>,
+    pub work: Arc<Work>,
+    /// Rows that SQL of our own reads, such as those of a COPY.
+    pub given_rows: Option<Source>,
+    /// Whether its queries are only analyzed.
+    pub is_describing: bool,
 }
 
 /// What a statement notes as it goes, which must outlast its failure or cancellation.
@@ -45,6 +55,13 @@ pub(crate) struct Facts {
     pub execution_began: Option<Duration>,
     has_sent_columns: bool,
     pub rows_returned: u64,
+    pub bytes_returned: u64,
+    /// This and the next three are for Redshift's dialect.
+    pub label: Label,
+    pub rows_changed: Option<u64>,
+    /// Whether it names anything but system views.
+    pub reads_tables: bool,
+    pub load_faults: Vec<LoadFault>,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
     pub report_run: Option<StartedRun>,
@@ -53,16 +70,32 @@ pub(crate) struct Facts {
 
 impl Facts {
     fn has_had_effect(&self) -> bool {
-        self.rows_returned > 0 || self.write.is_some()
+        self.rows_returned > 0 || self.write.is_some() || !self.load_faults.is_empty()
     }
 }
 
 impl Statement {
     pub fn new(session: Session, Request { id, sql, parameters }: Request) -> Self {
-        let (context, engine) = (session.context(), &session.engine);
-        let scans = ScanContext::new(session.store(&sql), engine.catalog.clone(), context.now);
-        let (siblings, started) = (Siblings::default(), Instant::now());
-        Self { id, context, session, sql, parameters, scans, siblings, started, facts: Arc::default() }
+        let (context, engine, work) = (session.context(), &session.engine, Arc::new(session.workspace.start()));
+        let settings = work.settings();
+        let scans =
+            ScanContext::new(session.store(&sql, settings.allows_caches()), engine.catalog.clone(), context.now);
+        settings.max_bad_values().into_iter().for_each(|most| scans.limit_bad_values(most));
+        let (siblings, started, facts) = (Siblings::default(), Instant::now(), Arc::default());
+        Self {
+            id,
+            context,
+            session,
+            sql,
+            parameters,
+            scans,
+            siblings,
+            started,
+            facts,
+            work,
+            given_rows: None,
+            is_describing: false,
+        }
     }
 
     /// The same statement, with bare names looked up in another database.
@@ -101,8 +134,16 @@ impl Statement {
         outcome
     }
 
+    pub fn parameter_values(&self) -> Result<Vec<ast::Expr>> {
+        let value = |text: &String| match self.context.dialect {
+            Dialect::Redshift => parse_expression(text).map_err(|error| Error { position: None, ..error }),
+            _ => Ok(parse_parameter(text)),
+        };
+        self.parameters.iter().map(value).collect()
+    }
+
     async fn attempt(&self, outputs: &Sender<Output>) -> Result<()> {
-        let given: Vec<_> = self.parameters.iter().map(|text| parse_parameter(text)).collect();
+        let given = self.parameter_values()?;
         match parse(&self.sql, self.context.dialect)? {
             Parsed::Execute { name, mut parameters } => {
                 parameters.extend(given);
@@ -116,7 +157,15 @@ impl Statement {
     }
 
     async fn run_parsed(&self, parsed: Parsed, parameters: &[ast::Expr], outputs: &Sender<Output>) -> Result<()> {
+        match self.context.dialect {
+            Dialect::Redshift => self.in_session(&parsed).await?.dispatch(parsed, parameters, outputs).await,
+            _ => self.dispatch(parsed, parameters, outputs).await,
+        }
+    }
+
+    async fn dispatch(&self, parsed: Parsed, parameters: &[ast::Expr], outputs: &Sender<Output>) -> Result<()> {
         match parsed {
+            Parsed::Redshift(command) => Box::pin(self.run_redshift(*command, parameters, outputs)).await,
             Parsed::Query(query) => self.query(self.plan(&query, parameters).await?, outputs).await,
             Parsed::Explain { analyze, query } => {
                 self.explain(self.plan(&query, parameters).await?, analyze, outputs).await
@@ -134,12 +183,12 @@ impl Statement {
                 self.session.prepare(name, sql);
                 Ok(())
             }
-            Parsed::Deallocate { name } => self.session.deallocate(&name),
+            Parsed::Deallocate { name } => self.session.deallocate(Some(&name)),
             Parsed::Execute { .. } => bail!(NotSupported, "Invalid statement type for prepared statement: EXECUTE"),
         }
     }
 
-    async fn query(&self, mut query: PlannedQuery, outputs: &Sender<Output>) -> Result<()> {
+    pub async fn query(&self, mut query: PlannedQuery, outputs: &Sender<Output>) -> Result<()> {
         // The tests' way to run every kind of plan as a worker would get it.
         if cfg!(debug_assertions) && std::env::var_os("OWLAKE_TEST_CODEC").is_some() {
             let codec = Codec::new(self.scans.clone());
@@ -158,11 +207,22 @@ impl Statement {
             self.execute(&query)?.try_for_each(|_| async { Ok(()) }).await?;
             self.scans.store().settle().await;
         }
-        let column = Column { name: "Query Plan".to_owned(), ty: Type::VARCHAR };
-        let lines = StringViewArray::from_iter_values(owlake_optimizer::explain(&query.plan, analyze).await.lines());
+        let tier = |location: &str| match location.starts_with("s3://") {
+            true => "S3",
+            false if self.session.engine.is_in_warehouse(location) => "Local",
+            false => "External",
+        };
+        let tier = (self.context.dialect == Dialect::Redshift).then_some(&tier as _);
+        let (column, text) = (self.plan_column(), owlake_optimizer::explain(&query.plan, analyze, tier).await);
+        let lines = StringViewArray::from_iter_values(text.lines());
         let rows = RecordBatch::try_from_iter([(&column.name, Arc::new(lines) as ArrayRef)])?;
         self.send(outputs, Output::Columns { columns: vec![column], is_text: true }).await?;
         self.send(outputs, Output::Rows(rows)).await
+    }
+
+    pub fn plan_column(&self) -> Column {
+        let name = if self.context.dialect == Dialect::Redshift { "QUERY PLAN" } else { "Query Plan" };
+        Column { name: name.to_owned(), ty: Type::VARCHAR }
     }
 
     async fn command(&self, command: Command, outputs: &Sender<Output>) -> Result<()> {
@@ -180,20 +240,26 @@ impl Statement {
         Ok(())
     }
 
-    pub fn execute(&self, query: &PlannedQuery) -> Result<SendableRecordBatchStream> {
+    pub fn note_execution(&self) {
         self.facts.lock().execution_began.get_or_insert(self.started.elapsed());
+    }
+
+    pub fn execute(&self, query: &PlannedQuery) -> Result<SendableRecordBatchStream> {
+        self.note_execution();
         Ok(execute_stream(query.plan.clone(), query.planner.task_context())?)
     }
 
     async fn send(&self, outputs: &Sender<Output>, output: Output) -> Result<()> {
-        let rows = match &output {
-            Output::Rows(batch) => batch.num_rows(),
+        let (rows, bytes) = match &output {
+            Output::Rows(batch) => (batch.num_rows() as u64, bytes_of_rows(batch)),
             // A second attempt has the same columns.
             Output::Columns { .. } if std::mem::replace(&mut self.facts.lock().has_sent_columns, true) => return Ok(()),
-            Output::Columns { .. } => 0,
+            Output::Columns { .. } => (0, 0),
         };
         outputs.send(output).await.map_err(|_| cancelled())?;
-        self.facts.lock().rows_returned += rows as u64;
+        let mut facts = self.facts.lock();
+        facts.rows_returned += rows;
+        facts.bytes_returned += bytes;
         Ok(())
     }
 }

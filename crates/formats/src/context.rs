@@ -1,10 +1,12 @@
 //! What the scans of one query share.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
+use owlake_base::{Result, bail};
 use owlake_catalog::Catalog;
 use owlake_storage::{Location, Store};
 use parking_lot::Mutex;
@@ -31,6 +33,8 @@ pub struct ScanContext {
     table_plans: Mutex<HashMap<Location, TablePlan>>,
     started_scans: Arc<Mutex<Vec<Arc<Counters>>>>,
     warnings: Arc<Mutex<Vec<String>>>,
+    bad_values: AtomicU64,
+    max_bad_values: OnceLock<u64>,
 }
 
 /// What planning has learnt of a table that bears on how to fetch it.
@@ -52,7 +56,18 @@ impl ScanContext {
             started_scans,
             warnings,
             tails: self.tails.afresh(),
+            max_bad_values: self.max_bad_values.clone(),
             ..Self::empty(self.store.clone(), self.catalog.clone(), now)
+        })
+    }
+
+    /// The same for files of our own, which may lie outside the paths that statements are confined to.
+    pub fn unconfined(&self) -> Arc<Self> {
+        let (started_scans, warnings) = (self.started_scans.clone(), self.warnings.clone());
+        Arc::new(Self {
+            started_scans,
+            warnings,
+            ..Self::empty(self.store.unconfined(), self.catalog.clone(), self.now)
         })
     }
 
@@ -68,6 +83,8 @@ impl ScanContext {
             table_plans: Mutex::default(),
             started_scans: Arc::default(),
             warnings: Arc::default(),
+            bad_values: AtomicU64::new(0),
+            max_bad_values: OnceLock::new(),
         }
     }
 
@@ -103,6 +120,26 @@ impl ScanContext {
         self.tails.forget(state).await
     }
 
+    /// Makes the scans fail once they have met more bad values than this between them.
+    pub fn limit_bad_values(&self, most: u64) {
+        self.max_bad_values.get_or_init(|| most);
+    }
+
+    pub(crate) fn count_bad_values(&self, count: u64) {
+        self.bad_values.fetch_add(count, Relaxed);
+    }
+
+    pub(crate) fn check_bad_values(&self) -> Result<()> {
+        match self.max_bad_values.get() {
+            Some(most) if self.bad_values.load(Relaxed) > *most => bail!(
+                HiveBadData,
+                "The query met more bad values than spectrum_query_maxerror, which is {most}. \
+                 SYS_EXTERNAL_QUERY_ERROR has samples"
+            ),
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn warn(&self, warning: String) {
         let mut warnings = self.warnings.lock();
         if !warnings.contains(&warning) {
@@ -121,6 +158,7 @@ impl ScanContext {
     pub(crate) fn note_started_scan(&self, counters: &Arc<Counters>) {
         let mut started = self.started_scans.lock();
         if !started.iter().any(|known| Arc::ptr_eq(known, counters)) {
+            counters.detail.lock().started_at = Utc::now();
             started.push(counters.clone());
         }
     }

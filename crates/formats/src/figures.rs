@@ -1,8 +1,13 @@
 //! What a scan has read so far.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
-use owlake_catalog::{LostValues, Table};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use chrono::Utc;
+use owlake_base::Result;
+use owlake_catalog::{LostValues, ScanDetail, Table};
+use owlake_storage::{Fetched, Repeats};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +40,7 @@ pub struct ScanFigures {
     pub rows_scanned: u64,
     pub rows: u64,
     pub losses: Vec<LostValues>,
+    pub detail: ScanDetail,
 }
 
 #[derive(Debug, Default)]
@@ -52,6 +58,8 @@ pub(crate) struct Counters {
     pub rows_scanned: Counter,
     pub rows: Counter,
     pub losses: LossLog,
+    pub detail: Mutex<ScanDetail>,
+    requests_in_flight: AtomicU64,
 }
 
 #[derive(Debug, Default)]
@@ -69,7 +77,38 @@ impl Counters {
             files_total: if description.limit.is_some() { partitions.table_files } else { 0 },
             ..ScanFigures::default()
         };
+        let is_nested = table.storage.columns.iter().any(|column| column.hive_type.contains('<'));
+        let detail = ScanDetail { is_nested, streams: description.streams as u64, ..ScanDetail::default() };
+        Self { detail: Mutex::new(detail), ..Self::of(identity) }
+    }
+
+    pub fn of(identity: ScanFigures) -> Self {
         Self { identity, ..Self::default() }
+    }
+
+    pub fn note_returned(&self, batch: &RecordBatch) {
+        self.rows.add(batch.num_rows() as u64);
+        let bytes = bytes_of_rows(batch);
+        self.detail.lock().bytes_returned += bytes;
+    }
+
+    /// Times a fetch from a file, unless a cache answers it.
+    pub async fn timed(
+        &self,
+        fetch: impl Future<Output = Result<Fetched>>,
+        repeats: impl Fn() -> Repeats,
+    ) -> Result<Fetched> {
+        let (start, parallelism) = (Instant::now(), self.requests_in_flight.fetch_add(1, Relaxed) + 1);
+        let fetched = fetch.await;
+        self.requests_in_flight.fetch_sub(1, Relaxed);
+        if !matches!(fetched, Ok(Fetched { fetched_bytes: 0, .. })) {
+            let (Repeats { retries, slowdowns }, mut detail) = (repeats(), self.detail.lock());
+            detail.request_time.add(start.elapsed().as_micros() as u64);
+            detail.request_parallelism.add(parallelism);
+            detail.retries.add(retries);
+            detail.slowdowns.add(slowdowns);
+        }
+        fetched
     }
 
     pub fn note_reused(&self, losses: Vec<LostValues>) {
@@ -78,7 +117,12 @@ impl Counters {
     }
 
     pub fn figures(&self) -> ScanFigures {
+        let mut detail = self.detail.lock().clone();
+        if detail.ended_at < detail.started_at {
+            detail.ended_at = Utc::now();
+        }
         ScanFigures {
+            detail,
             partitions_read: self.partitions_read.get(),
             files_read: self.files_read.get(),
             files_reused: self.files_reused.get(),
@@ -93,6 +137,18 @@ impl Counters {
             ..self.identity.clone()
         }
     }
+}
+
+/// The values' own size, whatever buffers they share with other rows.
+pub fn bytes_of_rows(batch: &RecordBatch) -> u64 {
+    let bytes = |values: &ArrayRef| match values.as_string_view_opt() {
+        Some(texts) => texts.lengths().map(|length| length as usize).sum(),
+        None => match values.data_type().primitive_width() {
+            Some(width) => width * values.len(),
+            None => values.to_data().get_slice_memory_size().unwrap_or(0),
+        },
+    };
+    batch.columns().iter().map(bytes).sum::<usize>() as u64
 }
 
 impl Counter {

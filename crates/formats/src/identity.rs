@@ -42,7 +42,7 @@ impl FileIdentity {
         let format = partition.storage.as_ref().map(|storage| format!("{storage:?}"));
         Self {
             location: stored.location.clone(),
-            place: digest((&stored.location, &partition.values)),
+            place: digest((&stored.location, &partition.values, partition.repeat)),
             version: digest((stored, unknown, format)),
         }
     }

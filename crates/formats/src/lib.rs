@@ -1,6 +1,7 @@
 //! The one scan behind every table, and the readers of each file format. It decides which partitions, files and bytes
 //! a query needs, and knows nothing of SQL text or of the plan above it. Internal to owlake, with no stable API.
 
+mod cleansing;
 mod compression;
 mod containers;
 mod context;
@@ -10,7 +11,9 @@ mod identity;
 mod infer;
 mod lines;
 mod listing;
+mod load;
 mod losses;
+mod manifest;
 mod parquet;
 mod partitions;
 mod properties;
@@ -22,17 +25,21 @@ mod subfields;
 mod table;
 mod write;
 
+pub use cleansing::width_property;
 pub use containers::avro_columns;
 pub use context::ScanContext;
 pub use estimate::{ColumnEstimate, TableEstimate};
-pub use figures::ScanFigures;
+pub use figures::{ScanFigures, bytes_of_rows};
 pub use identity::{FileIdentity, digest};
 pub use infer::{Inferred, infer, merge_columns};
+pub use lines::{RecordFraming, TextRecords};
 pub use listing::tail::TailListing;
+pub use load::Loader;
+pub use manifest::{MANIFEST_FLAG, read_manifest};
 pub use partitions::partition_array;
 pub use properties::check_properties;
 pub use reader::Hint;
 pub use scan::{Admission, FileGate, FileWatch, Forecast, PortableScan, ScanExec};
 pub use subfields::Subfields;
 pub use table::{LakeTable, TableColumn};
-pub use write::{FileEncoder, JsonRows, WriteFormat, bucket_of};
+pub use write::{FileEncoder, JsonRows, UnloadText, WriteFormat, bucket_of};

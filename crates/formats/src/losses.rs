@@ -8,7 +8,8 @@ use owlake_catalog::{LostSample, LostValues};
 use owlake_storage::Location;
 use parking_lot::Mutex;
 
-use crate::reader::{ReadRequest, ScanFile};
+use crate::cleansing::{Action, Fault, Rule};
+use crate::reader::{ReadColumn, ReadRequest, ScanFile};
 
 const SAMPLES_KEPT: usize = 5;
 const SAMPLE_CHARACTERS: usize = 200;
@@ -27,6 +28,7 @@ pub(crate) enum Loss {
     Inexact,
     TooLong,
     NotUtf8,
+    Cleansed(Rule),
 }
 
 /// Which losses fail the query, by the table's `use.null.for.invalid.data`.
@@ -48,7 +50,8 @@ pub(crate) struct Losses {
     tallies: BTreeMap<(Option<usize>, Loss), Tally<NumberedText>>,
 }
 
-type NumberedText = (u64, String);
+/// A line, the text, and what it became.
+type NumberedText = (u64, String, Option<String>);
 
 /// One scan's losses.
 #[derive(Debug, Default)]
@@ -75,6 +78,7 @@ struct Sample {
     numbering: LineNumbering,
     line: u64,
     text: String,
+    modified: Option<String>,
 }
 
 /// Where a batch's lines come from.
@@ -92,8 +96,9 @@ pub(crate) struct LineNumbering {
 
 impl Loss {
     /// Completes "3 values..." or "1 line...".
-    fn description(self) -> &'static str {
-        match self {
+    fn description(self) -> String {
+        let fixed = match self {
+            Self::Cleansed(rule) => return rule.description(),
             Self::NoMatch => "did not match the pattern and became NULLs",
             Self::NotJson => "did not parse as a JSON record and became NULLs",
             Self::TextAfterJson => "had text after the JSON record, which was ignored",
@@ -104,11 +109,12 @@ impl Loss {
             Self::Inexact => "changed to fit the type",
             Self::TooLong => "lost the characters beyond the type's length",
             Self::NotUtf8 | Self::LineNotUtf8 => "had bytes that are not UTF-8, which were replaced",
-        }
+        };
+        fixed.to_owned()
     }
 
     fn is_of_a_value(self) -> bool {
-        self >= Self::Unparsed
+        self >= Self::Unparsed && !matches!(self, Self::Cleansed(Rule { fault: Fault::ColumnCount, .. }))
     }
 }
 
@@ -127,13 +133,31 @@ impl Losses {
         if self.tolerates_nothing() && !matches!(loss, Loss::NotUtf8 | Loss::LineNotUtf8) {
             return self.fail(loss, text);
         }
+        self.tally(loss, text, None);
+        Ok(())
+    }
+
+    /// For what one of Spectrum's rules has dealt with.
+    #[cold]
+    pub fn note_cleansed(&mut self, rule: Rule, text: &[u8], modified: Option<&[u8]>) -> Result<()> {
+        if rule.action == Action::Fail {
+            return self.fail(Loss::Cleansed(rule), text);
+        }
+        self.tally(Loss::Cleansed(rule), text, modified);
+        Ok(())
+    }
+
+    pub fn current_column(&self) -> &ReadColumn {
+        &self.request.columns[self.column]
+    }
+
+    fn tally(&mut self, loss: Loss, text: &[u8], modified: Option<&[u8]>) {
         let column = loss.is_of_a_value().then_some(self.column);
         let tally = self.tallies.entry((column, loss)).or_insert(Tally { count: 0, samples: Vec::new() });
         tally.count += 1;
         if tally.samples.len() < SAMPLES_KEPT {
-            tally.samples.push((self.line, excerpt(text)));
+            tally.samples.push((self.line, excerpt(text), modified.map(excerpt)));
         }
-        Ok(())
     }
 
     /// For a value over which Athena fails the query. The caller reads it as NULL if this does not.
@@ -145,6 +169,16 @@ impl Losses {
     fn fail(&self, loss: Loss, text: &[u8]) -> Result<()> {
         let text = quoted(&excerpt(text));
         let problem = match loss {
+            Loss::Cleansed(Rule { fault, .. }) => {
+                let place = loss.is_of_a_value().then(|| format!(" in column '{}'", self.current_column().name));
+                bail!(
+                    HiveBadData,
+                    "{text}{} {}, and {} is FAIL",
+                    place.unwrap_or_default(),
+                    fault.problem(),
+                    fault.property()
+                )
+            }
             Loss::NoMatch => "does not match the pattern",
             Loss::NotJson | Loss::TextAfterJson => "is not a JSON record",
             Loss::OpenQuote => "ends inside quotes",
@@ -165,7 +199,15 @@ impl Losses {
             let column = column.map(|index| &self.request.columns[index]);
             let key = (column.map(|column| (column.position, column.name.clone())), loss);
             let (log, file) = (&place.file.source.counters.losses, &place.file.stored.location);
-            let sample = |(line, text)| Sample { file: file.clone(), numbering: place.numbering.clone(), line, text };
+            let numbering = &place.numbering;
+            let sample = |(line, text, modified)| Sample {
+                file: file.clone(),
+                numbering: numbering.clone(),
+                line,
+                text,
+                modified,
+            };
+            place.file.source.scans.count_bad_values(found.count);
             let samples: Vec<_> = found.samples.into_iter().map(sample).collect();
             for tallies in [&mut *log.read.lock(), log.by_file.lock().entry(file.clone()).or_default()] {
                 let tally = tallies.entry(key.clone()).or_insert(Tally { count: 0, samples: Vec::new() });
@@ -200,10 +242,12 @@ fn summarize(tallies: &Tallies) -> Vec<LostValues> {
         file: sample.file.to_string(),
         line: sample.numbering.in_file(sample.line),
         text: sample.text.clone(),
+        modified: sample.modified.clone(),
     };
     let summarize = |((column, loss), tally): (&LogKey, &Tally<Sample>)| LostValues {
         column: column.as_ref().map(|(_, name)| name.clone()),
-        problem: loss.description().to_owned(),
+        problem: loss.description(),
+        handling: if let Loss::Cleansed(rule) = loss { Some(rule.handling()) } else { None },
         count: tally.count,
         samples: tally.samples.iter().map(sample).collect(),
     };
@@ -224,8 +268,8 @@ fn merge(all: &mut Vec<LostValues>, more: Vec<LostValues>) {
 }
 
 pub(crate) fn warnings(table: &str, losses: &[LostValues]) -> Vec<String> {
-    let warning = |LostValues { column, problem, count, samples }: &LostValues| {
-        let LostSample { file, line, text } = samples.first()?;
+    let warning = |LostValues { column, problem, count, samples, .. }: &LostValues| {
+        let LostSample { file, line, text, .. } = samples.first()?;
         let plural = if *count == 1 { "" } else { "s" };
         let subject = match column {
             Some(column) => format!("value{plural} in column '{column}'"),
@@ -256,6 +300,10 @@ impl<'a> LinePlace<'a> {
 
 impl LineNumbering {
     pub fn in_file(&self, line_in_split: u64) -> Option<u64> {
+        // Lines count from 1. Zero is a place in a file that has none.
+        if line_in_split == 0 {
+            return None;
+        }
         let earlier: Option<u64> = self.lines_per_split[..self.split].iter().map(OnceLock::get).sum();
         Some(earlier? + line_in_split)
     }

@@ -6,6 +6,7 @@ use chrono::TimeDelta;
 use owlake_base::{Error, Result, did_you_mean, error};
 use owlake_catalog::Table;
 
+use crate::cleansing::Policy;
 use crate::listing::tail::{self, TailSettings};
 use crate::partitions::time::{self, TimeColumn};
 
@@ -19,6 +20,7 @@ pub fn check_properties(table: &Table) -> Result<()> {
     if let Some(name) = table.parameters.keys().find(is_unknown) {
         return Err(fault(table, name, "is not one that owlake has").with_hint(did_you_mean(name, known())));
     }
+    Policy::of(table)?;
     TimeColumn::of(table)?;
     TailSettings::of(table).map(drop)
 }

@@ -13,15 +13,15 @@ use datafusion_expr::utils::split_conjunction_owned;
 use datafusion_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion_physical_plan::ExecutionPlan;
 use itertools::Itertools;
-use owlake_base::{Result, Type, bail};
+use owlake_base::{Column, Result, Type, bail};
 use owlake_catalog::{HiveColumn, Table};
-use owlake_storage::{Location, Store};
+use owlake_storage::{Location, Store, StoredFile};
 use serde::{Deserialize, Serialize};
 
 use crate::ScanContext;
 use crate::estimate::{TableEstimate, estimate};
 use crate::infer::Inferred;
-use crate::partitions::{PartitionSet, select_partitions};
+use crate::partitions::{PartitionSet, ScanPartition, select_partitions};
 use crate::scan::{ScanDescription, ScanExec};
 use crate::subfields::{Selection, Subfields, field_of};
 
@@ -89,10 +89,34 @@ pub(crate) enum Stage {
 impl LakeTable {
     pub fn new(table: impl Into<Arc<Table>>, scans: Arc<ScanContext>) -> Result<Self> {
         let table = table.into();
-        let visible =
-            |column: &HiveColumn| Ok(TableColumn { name: column.name.clone(), ty: column.ty()?, hidden: false });
-        let hidden = HIDDEN_COLUMNS.map(|(_, name, ty)| Ok(TableColumn { name: name.to_owned(), ty, hidden: true }));
-        let columns: Arc<[TableColumn]> = table.columns().map(visible).chain(hidden).collect::<Result<_>>()?;
+        let visible = |column: &HiveColumn, ty| TableColumn { name: column.name.clone(), ty, hidden: false };
+        let data = table.storage.columns.iter().map(|column| Ok(visible(column, table.type_of(column)?)));
+        let keys = table.partition_keys.iter().map(|key| Ok(visible(key, key.ty()?)));
+        let columns = data.chain(keys).collect::<Result<_>>()?;
+        Self::with_types(table, columns, scans)
+    }
+
+    /// Reads just these Parquet files, with the columns in these very types.
+    pub fn of_files(
+        mut table: Table,
+        columns: Vec<TableColumn>,
+        files: Vec<StoredFile>,
+        scans: Arc<ScanContext>,
+    ) -> Result<Self> {
+        let declared =
+            |column: &TableColumn| HiveColumn::from(&Column { name: column.name.clone(), ty: column.ty.clone() });
+        table.storage.columns = columns.iter().map(declared).collect();
+        let table = Self::with_types(Arc::new(table), columns, scans)?;
+        let (table_files, bytes) = (files.len() as u64, files.iter().map(|file| file.size).sum());
+        let whole = ScanPartition::at(table.folder.clone());
+        let whole = ScanPartition { files: Some(table_files), bytes: Some(bytes), listed: Some(files), ..whole };
+        let selected = Vec::from_iter((table_files > 0).then(|| Arc::new(whole)));
+        Ok(Self { own_partitions: Some(PartitionSet { selected, table_partitions: 1, table_files }), ..table })
+    }
+
+    fn with_types(table: Arc<Table>, columns: Vec<TableColumn>, scans: Arc<ScanContext>) -> Result<Self> {
+        let hidden = HIDDEN_COLUMNS.map(|(_, name, ty)| TableColumn { name: name.to_owned(), ty, hidden: true });
+        let columns: Arc<[TableColumn]> = columns.into_iter().chain(hidden).collect();
         if let Some(name) = columns.iter().map(|column| &column.name).duplicates().next() {
             bail!(HiveInvalidMetadata, "Table '{}' has two columns named '{name}'", table.qualified_name());
         }

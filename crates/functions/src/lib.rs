@@ -17,6 +17,7 @@ mod lazy_logic;
 mod maps;
 mod math;
 mod operators;
+pub mod redshift;
 mod regexp;
 mod rows;
 mod session;

@@ -47,6 +47,7 @@ pub struct Context {
     pub has_read_clock: Arc<AtomicBool>,
     pub user: String,
     pub database: String,
+    pub session: Arc<crate::redshift::SessionFacts>,
 }
 
 impl Context {

@@ -15,7 +15,7 @@ mod store;
 pub use cache::{CacheContents, CacheSettings, SavedState};
 pub use file::{Fetched, ListPage, ListRequest, PutCondition, PutOutcome, StoredFile, is_change_under_query};
 pub use location::Location;
-pub use meter::Usage;
+pub use meter::{Repeats, Usage};
 pub use roots::LocalRoots;
 pub use staging::{Staging, Upload};
 pub use store::{Storage, Store};

@@ -56,7 +56,23 @@ pub(crate) fn read(file: &StoredFile, range: Range<u64>) -> Result<Bytes> {
 
 pub(crate) fn head(location: &Location) -> Result<Option<StoredFile>> {
     let metadata = unless_absent(fs::metadata(location.as_str())).map_err(|cause| failed("read", location, &cause))?;
-    metadata.map(|metadata| describe(location.clone(), &metadata)).transpose()
+    metadata.filter(|metadata| !metadata.is_dir()).map(|metadata| describe(location.clone(), &metadata)).transpose()
+}
+
+/// Takes the end of a path for the start of names, as S3 does.
+pub(crate) fn list_prefix(prefix: &Location) -> Result<Vec<StoredFile>> {
+    let failure = |cause| failed("list", prefix, &cause);
+    let parent = Path::new(prefix.as_str()).parent().unwrap_or(Path::new("/"));
+    let mut files = Vec::new();
+    for entry in unless_absent(fs::read_dir(parent)).map_err(failure)?.into_iter().flatten() {
+        let path = entry.map_err(failure)?.path();
+        if path.to_string_lossy().starts_with(prefix.as_str()) {
+            let location = Location::on_disk(&path)?;
+            files.extend(if path.is_dir() { list(&location.folder())? } else { Vec::from_iter(head(&location)?) });
+        }
+    }
+    files.sort_by(|left, right| left.location.cmp(&right.location));
+    Ok(files)
 }
 
 pub(crate) fn get(location: &Location) -> Result<Option<(StoredFile, Bytes)>> {

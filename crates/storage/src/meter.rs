@@ -2,7 +2,10 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+
+use crate::Location;
 
 /// Requests are those sent to S3, retries included. Bytes are those received from S3 or read from disk.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,8 +24,17 @@ impl Usage {
     }
 }
 
+/// What one read took beyond a single request.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Repeats {
+    pub retries: u64,
+    /// Those of the retries that S3 asked for by throttling.
+    pub slowdowns: u64,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Meter {
+    pub repeated_reads: Mutex<Vec<(Location, Repeats)>>,
     pub get_requests: AtomicU64,
     pub list_requests: AtomicU64,
     pub put_requests: AtomicU64,

@@ -11,7 +11,7 @@ use crate::cache::{Caches, StatementCaches};
 use crate::meter::Meter;
 use crate::{
     CacheContents, CacheSettings, Fetched, ListPage, ListRequest, LocalRoots, Location, PutCondition, PutOutcome,
-    SavedState, StoredFile, Usage, local, s3,
+    Repeats, SavedState, StoredFile, Usage, local, s3,
 };
 
 /// What queries share: connections, credentials and I/O threads. None is set up until a query first reaches S3.
@@ -77,16 +77,7 @@ pub struct Store {
 impl Store {
     /// Every file below a folder, in order. A folder that does not exist has none.
     pub async fn list(&self, folder: &Location) -> Result<Vec<StoredFile>> {
-        let prefix = folder.folder();
-        let mut files = Vec::new();
-        let mut resume_after = Some(prefix.clone());
-        while let Some(after) = resume_after {
-            let request = ListRequest { prefix: prefix.clone(), after, max_files: ListRequest::MAX_FILES };
-            let page = self.list_page(request).await?;
-            files.extend(page.files);
-            resume_after = page.resume_after;
-        }
-        Ok(files)
+        self.list_prefix(&folder.folder()).await
     }
 
     pub async fn list_page(&self, request: ListRequest) -> Result<ListPage> {
@@ -126,6 +117,33 @@ impl Store {
         Ok(Fetched::from_store(bytes))
     }
 
+    /// For a reader that has just fetched from the file. Each read's are given once.
+    pub fn take_repeats(&self, file: &Location) -> Repeats {
+        let mut reads = self.meter.repeated_reads.lock();
+        let position = reads.iter().position(|(location, _)| location == file);
+        position.map(|position| reads.swap_remove(position).1).unwrap_or_default()
+    }
+
+    /// The files whose locations start with `prefix`, which need not be a folder, in order.
+    pub async fn list_prefix(&self, prefix: &Location) -> Result<Vec<StoredFile>> {
+        if prefix.bucket().is_none() && !prefix.as_str().ends_with('/') {
+            self.check(prefix)?;
+            let files = on_disk(prefix, local::list_prefix).await?;
+            return files.iter().try_for_each(|file| self.check(&file.location)).map(|()| files);
+        }
+        // A listing starts after a key, and this key may be a file's.
+        let is_key = !prefix.as_str().ends_with('/');
+        let mut files = Vec::from_iter(if is_key { self.head(prefix).await? } else { None });
+        let mut resume_after = Some(prefix.clone());
+        while let Some(after) = resume_after {
+            let request = ListRequest { prefix: prefix.clone(), after, max_files: ListRequest::MAX_FILES };
+            let page = self.list_page(request).await?;
+            files.extend(page.files);
+            resume_after = page.resume_after;
+        }
+        Ok(files)
+    }
+
     /// The file as it is now, in one HEAD; `None` if it is absent.
     pub async fn head(&self, location: &Location) -> Result<Option<StoredFile>> {
         self.check(location)?;
@@ -160,6 +178,11 @@ impl Store {
     pub async fn delete(&self, location: &Location) -> Result<()> {
         self.check(location)?;
         if location.bucket().is_some() { self.s3.delete(location).await } else { local::delete(location) }
+    }
+
+    /// For files of our own. It shares this handle's counters.
+    pub fn unconfined(&self) -> Self {
+        Self { roots: None, ..self.clone() }
     }
 
     /// Fails if the location is a local one that may not be used.

@@ -8,6 +8,7 @@ mod keywords;
 pub mod limits;
 mod primary;
 mod query;
+pub mod redshift;
 mod script;
 mod special_forms;
 mod sql_json;

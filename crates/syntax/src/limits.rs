@@ -3,6 +3,9 @@
 /// Four times what Athena accepts.
 pub const MAX_STATEMENT_BYTES: usize = 1 << 20;
 
+/// What Redshift accepts.
+pub const MAX_REDSHIFT_STATEMENT_BYTES: usize = 16 << 20;
+
 /// Levels of parentheses, brackets and CASE.
 pub const MAX_NESTING: usize = 200;
 

@@ -6,10 +6,10 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use crate::athena::AthenaDialect;
 use crate::errors::{position, syntax_error};
 use crate::keywords::{KEYWORDS, is_reserved, keyword_of};
 use crate::limits::{MAX_NESTING, MAX_OPERATORS};
+use crate::redshift::{self, RedshiftDialect};
 use crate::script::START;
 use crate::tokens::{respell, tokenize};
 
@@ -18,8 +18,8 @@ const STEPS_PER_LEVEL: usize = 5;
 
 /// Parses a query whose text begins at `start` of its statement.
 pub fn parse_query(text: &str, start: Position, dialect: Dialect) -> Result<Box<Query>> {
-    require_supported(dialect)?;
-    parse_all(&tokenize(text, start)?, |parser| parser.parse_query())
+    let tokens = if dialect == Dialect::Redshift { redshift::tokenize(text, start)? } else { tokenize(text, start)? };
+    parse_all_in(dialect, &tokens, |parser| parser.parse_query())
 }
 
 /// A type as a query spells it.
@@ -27,32 +27,31 @@ pub fn parse_type(text: &str) -> Result<DataType> {
     parse_all(&tokenize(text, START)?, crate::types::parse_type)
 }
 
-pub(crate) fn require_supported(dialect: Dialect) -> Result<()> {
-    match dialect {
-        Dialect::Athena => Ok(()),
-        Dialect::Redshift => bail!(NotSupported, "The Redshift dialect is not supported yet"),
-    }
-}
+type Rule<T> = fn(&mut Parser) -> Result<T, ParserError>;
 
 /// Parses the tokens with `rule`, which must use them all but for a final semicolon.
-pub(crate) fn parse_all<T>(tokens: &[TokenWithSpan], rule: fn(&mut Parser) -> Result<T, ParserError>) -> Result<T> {
-    let tokens = match tokens {
-        [statement @ .., last] if last.token == Token::SemiColon => respell(statement)?,
-        statement => respell(statement)?,
-    };
-    run(&tokens, rule).map_err(|error| explain(innermost_error(&tokens).unwrap_or(error), &tokens))
+pub(crate) fn parse_all<T>(tokens: &[TokenWithSpan], rule: Rule<T>) -> Result<T> {
+    parse_all_in(Dialect::Athena, tokens, rule)
 }
 
-fn run<T>(tokens: &[TokenWithSpan], rule: fn(&mut Parser) -> Result<T, ParserError>) -> Result<T> {
-    let dialect = AthenaDialect::default();
-    let mut parser = Parser::new(&dialect)
+pub(crate) fn parse_all_in<T>(dialect: Dialect, tokens: &[TokenWithSpan], rule: Rule<T>) -> Result<T> {
+    let tokens = match tokens {
+        [statement @ .., last] if last.token == Token::SemiColon => respell(dialect, statement)?,
+        statement => respell(dialect, statement)?,
+    };
+    run(dialect, &tokens, rule).map_err(|error| explain(innermost_error(dialect, &tokens).unwrap_or(error), &tokens))
+}
+
+fn run<T>(dialect: Dialect, tokens: &[TokenWithSpan], rule: Rule<T>) -> Result<T> {
+    let redshift = RedshiftDialect::default();
+    let mut parser = Parser::new(if dialect == Dialect::Redshift { &redshift } else { &redshift.common })
         .with_recursion_limit(MAX_NESTING * STEPS_PER_LEVEL)
         .with_tokens_with_locations(tokens.to_vec());
     let parsed = rule(&mut parser).and_then(|parsed| match parser.peek_token_ref() {
         next if next.token == Token::EOF => Ok(parsed),
         next => parser.expected_ref("the end of the query", next),
     });
-    if dialect.has_too_many_operators() {
+    if redshift.common.has_too_many_operators() {
         bail!(QueryTextTooLarge, "The statement has more than {MAX_OPERATORS} operators");
     }
     parsed.map_err(|error| syntax_error(error).at(tokens.last().and_then(|last| position(last.span.end))))
@@ -60,11 +59,11 @@ fn run<T>(tokens: &[TokenWithSpan], rule: fn(&mut Parser) -> Result<T, ParserErr
 
 /// When a subquery fails to parse, `sqlparser` tries other readings and reports the last one's error.
 /// The useful error is that of the first subquery to fail on its own.
-fn innermost_error(tokens: &[TokenWithSpan]) -> Option<Error> {
+fn innermost_error(dialect: Dialect, tokens: &[TokenWithSpan]) -> Option<Error> {
     let mut open = Vec::new();
     let check = |start: usize, end: usize| {
         let is_query = tokens.get(start + 1).is_some_and(|first| starts_query(&first.token));
-        is_query.then(|| run(&tokens[start..end], parse_subquery).err()).flatten()
+        is_query.then(|| run(dialect, &tokens[start..end], parse_subquery).err()).flatten()
     };
     for (index, token) in tokens.iter().enumerate() {
         match token.token {

@@ -1,6 +1,6 @@
 //! Cuts a script into statements without parsing them, so that those before a faulty one still run.
 
-use owlake_base::Position;
+use owlake_base::{Dialect, Position};
 
 pub(crate) const START: Position = Position { line: 1, column: 1 };
 
@@ -11,12 +11,12 @@ pub struct StatementText<'a> {
     pub start: Position,
 }
 
-pub fn split_statements(script: &str) -> Vec<StatementText<'_>> {
+pub fn split_statements(script: &str, dialect: Dialect) -> Vec<StatementText<'_>> {
     let (mut statements, mut start, mut rest) = (Vec::new(), START, script);
     loop {
         let statement = skip_trivia(rest);
         start = advance(start, &rest[..rest.len() - statement.len()]);
-        let end = find_semicolon(statement);
+        let end = find_semicolon(statement, dialect);
         let text = statement[..end.unwrap_or(statement.len())].trim_end();
         if !text.is_empty() {
             statements.push(StatementText { text, start });
@@ -28,9 +28,9 @@ pub fn split_statements(script: &str) -> Vec<StatementText<'_>> {
 }
 
 /// Whether every statement of the text has its semicolon, so that a shell need wait for no more.
-pub fn is_complete(text: &str) -> bool {
+pub fn is_complete(text: &str, dialect: Dialect) -> bool {
     let mut rest = skip_trivia(text);
-    while let Some(end) = find_semicolon(rest) {
+    while let Some(end) = find_semicolon(rest, dialect) {
         rest = skip_trivia(&rest[end + 1..]);
     }
     rest.is_empty()
@@ -79,8 +79,9 @@ fn comment_length(text: &[u8]) -> Option<usize> {
     }
 }
 
-fn find_semicolon(statement: &str) -> Option<usize> {
-    let (bytes, escapes) = (statement.as_bytes(), has_hive_strings(statement));
+fn find_semicolon(statement: &str, dialect: Dialect) -> Option<usize> {
+    let is_redshift = dialect == Dialect::Redshift;
+    let (bytes, escapes) = (statement.as_bytes(), !is_redshift && has_hive_strings(statement));
     let (mut index, mut quote) = (0, None);
     while let Some(&byte) = bytes.get(index) {
         match (quote, byte) {
@@ -90,12 +91,27 @@ fn find_semicolon(statement: &str) -> Option<usize> {
                 index += comment_length(&bytes[index..])? - 1;
             }
             (Some(b'\'' | b'"'), b'\\') if escapes => index += 1,
+            (Some(b'\''), b'\\') if is_redshift => index += 1,
+            (None, b'$') if is_redshift => index += dollar_quoted_length(statement, index)? - 1,
             (Some(open), _) if open == byte => quote = None,
             _ => {}
         }
         index += 1;
     }
     None
+}
+
+/// The length of the `$tag$ text $tag$` at `start`, or 1 if the dollar sign opens none. `None` if it never closes.
+fn dollar_quoted_length(statement: &str, start: usize) -> Option<usize> {
+    let is_of_a_name = |character: char| character.is_alphanumeric() || character == '_';
+    let after_tag = statement[start + 1..].trim_start_matches(is_of_a_name);
+    match after_tag.strip_prefix('$').filter(|_| !statement[..start].ends_with(is_of_a_name)) {
+        Some(body) => {
+            let delimiter = &statement[start..statement.len() - body.len()];
+            Some(2 * delimiter.len() + body.find(delimiter)?)
+        }
+        None => Some(1),
+    }
 }
 
 /// A backslash escapes a quote in Hive's DDL, and is an ordinary character in a query.
@@ -118,11 +134,11 @@ mod tests {
     #[test]
     fn semicolons_in_strings_names_and_comments_do_not_split() {
         let script = "-- a;\nSELECT ';\\', \"b;\" /* ; */;;\n  ALTER TABLE t SET TBLPROPERTIES ('a' = '\\';'); -- end";
-        let statements = split_statements(script);
+        let statements = split_statements(script, Dialect::Athena);
         let texts: Vec<&str> = statements.iter().map(|statement| statement.text).collect();
         assert_eq!(texts, ["SELECT ';\\', \"b;\" /* ; */", "ALTER TABLE t SET TBLPROPERTIES ('a' = '\\';')"]);
         assert_eq!(statements[1].start, Position { line: 3, column: 3 });
-        assert!(is_complete(script));
-        assert!(!is_complete("SELECT 1; SELECT ';"));
+        assert!(is_complete(script, Dialect::Athena));
+        assert!(!is_complete("SELECT 1; SELECT ';", Dialect::Athena));
     }
 }

@@ -10,7 +10,8 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 use crate::ddl::{Command, parse_command};
 use crate::keywords::is_word;
 use crate::limits::MAX_STATEMENT_BYTES;
-use crate::query::{misspelt_keyword, parse_all, require_supported, starts_query, unexpected};
+use crate::query::{misspelt_keyword, parse_all, starts_query, unexpected};
+use crate::redshift;
 use crate::script::{START, leading_words, text_from};
 use crate::tokens::tokenize;
 use crate::write::{Write, is_table_from_query, parse_write};
@@ -36,10 +37,13 @@ pub enum Statement {
     },
     Write(Box<Write>),
     Command(Command),
+    Redshift(Box<redshift::Command>),
 }
 
 pub fn parse(sql: &str, dialect: Dialect) -> Result<Statement> {
-    require_supported(dialect)?;
+    if dialect == Dialect::Redshift {
+        return redshift::parse(sql);
+    }
     if sql.len() > MAX_STATEMENT_BYTES {
         bail!(QueryTextTooLarge, "The statement has {} bytes, and the limit is {MAX_STATEMENT_BYTES}", sql.len());
     }

@@ -11,7 +11,7 @@
 //! Keywords of other dialects become plain names, which switches their grammar off.
 
 use itertools::Itertools;
-use owlake_base::{Position, Result, bail, error};
+use owlake_base::{Dialect, Position, Result, bail, error};
 use sqlparser::ast::{Expr, Ident, Value};
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Word};
@@ -20,6 +20,7 @@ use crate::athena::AthenaDialect;
 use crate::errors::{position, syntax_error, too_deep};
 use crate::keywords::{is_in_grammar, is_reserved, is_word, keyword_of};
 use crate::limits::{MAX_JOINS, MAX_NESTING};
+use crate::redshift;
 use crate::script::START;
 
 const DISTINCT_MARKER: &str = "DISTINCT";
@@ -36,11 +37,15 @@ pub fn is_distinct_marker(element: &Expr) -> bool {
 
 /// The tokens of `text` without white space, placed as if the text began at `start`.
 pub(crate) fn tokenize(text: &str, start: Position) -> Result<Vec<TokenWithSpan>> {
+    placed_tokens(Tokenizer::new(&AthenaDialect::default(), text), start)
+}
+
+pub(crate) fn placed_tokens(mut tokenizer: Tokenizer, start: Position) -> Result<Vec<TokenWithSpan>> {
     let shift = |location: Location| match location.line {
         1 => Location::new(u64::from(start.line), location.column + u64::from(start.column) - 1),
         line => Location::new(line + u64::from(start.line) - 1, location.column),
     };
-    let tokens = Tokenizer::new(&AthenaDialect::default(), text).tokenize_with_location().map_err(|mut error| {
+    let tokens = tokenizer.tokenize_with_location().map_err(|mut error| {
         error.location = shift(error.location);
         syntax_error(error.into())
     })?;
@@ -50,17 +55,27 @@ pub(crate) fn tokenize(text: &str, start: Position) -> Result<Vec<TokenWithSpan>
         .collect())
 }
 
-pub(crate) fn respell(tokens: &[TokenWithSpan]) -> Result<Vec<TokenWithSpan>> {
+pub(crate) fn respell(dialect: Dialect, tokens: &[TokenWithSpan]) -> Result<Vec<TokenWithSpan>> {
     if tokens.iter().filter(|token| keyword_of(&token.token) == Keyword::JOIN).count() > MAX_JOINS {
         bail!(QueryTextTooLarge, "The statement has more than {MAX_JOINS} joins");
     }
-    let tokens = &with_custom_escapes(tokens)?;
-    let mut respelling =
-        Respelling { output: Vec::new(), span: Span::empty(), depth: 0, open_rows: Vec::new(), parameters: 0 };
+    let is_redshift = dialect == Dialect::Redshift;
+    let tokens = &if is_redshift { redshift::adapt(tokens)? } else { with_custom_escapes(tokens)? };
+    let mut respelling = Respelling {
+        is_redshift,
+        output: Vec::new(),
+        span: Span::empty(),
+        depth: 0,
+        open_rows: Vec::new(),
+        parameters: 0,
+    };
     for (index, token) in tokens.iter().enumerate() {
         respelling.span = token.span;
         let before = index.checked_sub(1).map(|index| &tokens[index]);
-        refuse_foreign(before, token, &tokens[index + 1..]).map_err(|error| error.at(position(token.span.start)))?;
+        if !is_redshift {
+            refuse_foreign(before, token, &tokens[index + 1..])
+                .map_err(|error| error.at(position(token.span.start)))?;
+        }
         respelling.take(&token.token, tokens.get(index + 1).map_or(&Token::EOF, |next| &next.token));
         if respelling.depth > MAX_NESTING {
             return Err(too_deep().at(position(token.span.start)));
@@ -144,6 +159,7 @@ fn refuse_foreign(before: Option<&TokenWithSpan>, token: &TokenWithSpan, rest: &
 }
 
 struct Respelling {
+    is_redshift: bool,
     output: Vec<TokenWithSpan>,
     /// Of the token being read; what we insert for it stands in the same place.
     span: Span,
@@ -189,6 +205,7 @@ impl Respelling {
                 self.parameters += 1;
                 self.push(Token::Placeholder(format!("?{}", self.parameters)));
             }
+            (_, keyword) if self.is_redshift && redshift::is_in_grammar(keyword) => self.push(token.clone()),
             (Token::Word(word), keyword) if keyword != Keyword::NoKeyword && !is_in_grammar(keyword) => {
                 self.push(name(&word.value));
             }
@@ -216,6 +233,6 @@ impl Respelling {
     }
 }
 
-fn name(text: &str) -> Token {
+pub(crate) fn name(text: &str) -> Token {
     Token::Word(Word { value: text.to_owned(), quote_style: None, keyword: Keyword::NoKeyword })
 }

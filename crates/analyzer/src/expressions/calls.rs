@@ -12,21 +12,26 @@ use owlake_syntax::ast::{
 };
 
 use super::lambda::WrittenLambda;
-use super::{Enclosing, Expressions, coalesce, sort_key, without_parentheses};
+use super::{Enclosing, Expressions, coalesce, without_parentheses};
 use crate::analyzer::Analyzer;
 
 /// A call, with its syntax checked.
-pub(super) struct Call<'a> {
+#[derive(Clone)]
+pub(crate) struct Call<'a> {
     pub name: String,
     pub arguments: Vec<&'a Sql>,
     pub distinct: bool,
     pub order_by: &'a [OrderByExpr],
     pub filter: Option<&'a Sql>,
-    overflow: Option<&'a ListAggOnOverflow>,
+    pub overflow: Option<&'a ListAggOnOverflow>,
+    /// If it is written inside the parentheses.
+    pub null_treatment: Option<ast::NullTreatment>,
+    /// What is done to each argument of a Redshift aggregate.
+    pub adjust: fn(Typed) -> Result<Typed>,
 }
 
 impl<'a> Call<'a> {
-    fn read(function: &'a ast::Function) -> Result<Self> {
+    fn read(function: &'a ast::Function, is_redshift: bool) -> Result<Self> {
         let name = function.name.to_string().trim_matches('"').to_lowercase();
         let FunctionArguments::List(list) = &function.args else { bail!(SyntaxError, "Expected {name}'s arguments") };
         let mut arguments = Vec::new();
@@ -38,25 +43,38 @@ impl<'a> Call<'a> {
                 _ => bail!(SyntaxError, "Expected an expression as an argument of {name}, found {argument}"),
             }
         }
-        if !function.within_group.is_empty() && name != "listagg" {
+        if !function.within_group.is_empty() && name != "listagg" && !(is_redshift && name.contains("percentile_")) {
             bail!(SyntaxError, "Only listagg takes WITHIN GROUP");
         }
-        let (mut order_by, mut overflow) = (function.within_group.as_slice(), None);
+        let (mut order_by, mut overflow, mut null_treatment) = (function.within_group.as_slice(), None, None);
         for clause in &list.clauses {
             match clause {
                 FunctionArgumentClause::OrderBy(keys) => order_by = keys,
+                FunctionArgumentClause::IgnoreOrRespectNulls(written) => null_treatment = Some(*written),
                 FunctionArgumentClause::OnOverflow(written) if name == "listagg" => overflow = Some(written),
                 _ => bail!(SyntaxError, "Expected the end of {name}'s arguments, found {clause}"),
             }
         }
         let distinct = list.duplicate_treatment == Some(DuplicateTreatment::Distinct);
-        Ok(Self { name, arguments, distinct, order_by, filter: function.filter.as_deref(), overflow })
+        Ok(Self {
+            name,
+            arguments,
+            distinct,
+            order_by,
+            filter: function.filter.as_deref(),
+            overflow,
+            null_treatment,
+            adjust: Ok,
+        })
     }
 }
 
 impl Expressions<'_> {
     pub(super) fn function(&self, function: &ast::Function) -> Result<Typed> {
-        let call = Call::read(function)?;
+        let call = Call::read(function, self.analyzer.is_redshift())?;
+        if self.analyzer.is_redshift() {
+            return self.redshift_function(function, &call);
+        }
         let name = call.name.as_str();
         let kind = functions::function_kind(name);
         if function.null_treatment.is_some()
@@ -88,15 +106,19 @@ impl Expressions<'_> {
             ("typeof", [value]) => {
                 Ok(Typed::constant(ScalarValue::Utf8View(Some(self.analyze(value)?.ty.to_string())), Type::VARCHAR))
             }
-            ("grouping", _) => match self.grouping.filter(|grouping| grouping.is_complete()) {
-                Some(grouping) => grouping.grouping_call(self.analyzer, values()?),
-                None => Err(self.misplaced("GROUPING")),
-            },
+            ("grouping", _) => self.grouping_call(values()?),
             (name, _) => self.with_arguments(call, |arguments| functions::call(self.analyzer.context, name, arguments)),
         }
     }
 
-    fn aggregate(&self, call: &Call) -> Result<Typed> {
+    pub(crate) fn grouping_call(&self, keys: Vec<Typed>) -> Result<Typed> {
+        match self.grouping.filter(|grouping| grouping.is_complete()) {
+            Some(grouping) => grouping.grouping_call(self.analyzer, keys),
+            None => Err(self.misplaced("GROUPING")),
+        }
+    }
+
+    pub(crate) fn aggregate(&self, call: &Call) -> Result<Typed> {
         let grouping = match (self.grouping, self.enclosing) {
             (_, Some(Enclosing::Aggregate)) => {
                 bail!(NestedAggregation, "Cannot nest {} in another aggregate", call.name)
@@ -118,7 +140,7 @@ impl Expressions<'_> {
             {
                 bail!(ExpressionNotInDistinct, "With DISTINCT, an aggregate can be ordered only by its arguments");
             }
-            order_by.push(sort_key(&value, key)?);
+            order_by.push(self.analyzer.sort_key(&value, key)?);
         }
         let filter = call.filter.map(|filter| rows.condition(filter, "FILTER")).transpose()?;
         Ok(grouping.aggregate(self.analyzer, &call.name, aggregate_call(bound, call.distinct, filter, order_by)))
@@ -140,6 +162,12 @@ impl Expressions<'_> {
 
     /// Analyzes a call's values, leaving its lambdas for the function to type.
     pub(super) fn with_arguments<T>(&self, call: &Call, bind: impl FnOnce(Vec<Argument>) -> Result<T>) -> Result<T> {
+        if self.analyzer.is_redshift() {
+            let values = call.arguments.iter().map(|argument| (call.adjust)(self.analyze(argument)?));
+            let values = values.map_ok(|value| if call.distinct { self.analyzer.compared_part(value) } else { value });
+            let values = functions::redshift::fit_arguments(&call.name, values.try_collect()?)?;
+            return bind(values.into_iter().map(Argument::Value).collect());
+        }
         let lambdas = call.arguments.iter().map(|argument| match without_parentheses(argument) {
             Sql::Lambda(lambda) => Some(WrittenLambda { outside: self, lambda }),
             _ => None,

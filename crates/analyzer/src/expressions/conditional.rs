@@ -2,8 +2,8 @@
 
 use datafusion_expr::{Case, Expr};
 use itertools::Itertools;
-use owlake_base::{Result, Type, bail, error};
-use owlake_functions::{self as functions, Comparison, Typed};
+use owlake_base::{Result, bail};
+use owlake_functions::{Comparison, Typed};
 use owlake_syntax::ast::{CaseWhen, Expr as Sql};
 
 use super::Expressions;
@@ -15,14 +15,15 @@ impl Expressions<'_> {
         let results = branches.iter().map(|branch| &branch.result).chain(otherwise);
         let Some(operand) = operand else {
             let conditions = tests.map(|test| self.condition(test, "A WHEN condition")).try_collect()?;
-            return choose(conditions, self.analyze_all(results)?, "The results of CASE");
+            return choose(self.analyzer, conditions, self.analyze_all(results)?, "The results of CASE");
         };
         let (operand, candidates, results) =
             (self.analyze(operand)?, self.analyze_all(tests)?, self.analyze_all(results)?);
         self.analyzer.evaluate_once(operand, &|operand| {
-            let equals = |candidate: &Typed| functions::compare(Comparison::Equal, operand.clone(), candidate.clone());
+            let equals =
+                |candidate: &Typed| self.analyzer.compare(Comparison::Equal, operand.clone(), candidate.clone());
             let conditions = candidates.iter().map(equals).map_ok(|condition| condition.expr).try_collect()?;
-            choose(conditions, results.clone(), "The results of CASE")
+            choose(self.analyzer, conditions, results.clone(), "The results of CASE")
         })
     }
 
@@ -31,47 +32,42 @@ impl Expressions<'_> {
             bail!(SyntaxError, "IF takes 2 or 3 arguments")
         };
         let condition = self.condition(condition, "The condition of IF")?;
-        choose(vec![condition], self.analyze_all(results.iter().copied())?, "The results of IF")
+        choose(self.analyzer, vec![condition], self.analyze_all(results.iter().copied())?, "The results of IF")
     }
 
-    pub(super) fn null_if(&self, arguments: &[&Sql]) -> Result<Typed> {
+    pub(crate) fn null_if(&self, arguments: &[&Sql]) -> Result<Typed> {
         let [value, other] = arguments else { bail!(SyntaxError, "NULLIF takes 2 arguments") };
         let (value, other) = (self.analyze(value)?, self.analyze(other)?);
         self.analyzer.evaluate_once(value, &|value| {
-            let is_equal = functions::compare(Comparison::Equal, value.clone(), other.clone())?;
-            choose(vec![is_equal.expr], vec![Typed::null(value.ty.clone())?, value], "The results of NULLIF")
+            let is_equal = self.analyzer.compare(Comparison::Equal, value.clone(), other.clone())?;
+            choose(
+                self.analyzer,
+                vec![is_equal.expr],
+                vec![Typed::null(value.ty.clone())?, value],
+                "The results of NULLIF",
+            )
         })
     }
 }
 
 pub(crate) fn coalesce(analyzer: &Analyzer, values: Vec<Typed>) -> Result<Typed> {
     let role = "The arguments of COALESCE";
-    let mut values = unify(values, role)?.1;
+    let mut values = analyzer.unify(values, role)?.1;
     let (Some(last), 1..) = (values.pop(), values.len()) else {
         bail!(SyntaxError, "COALESCE takes 2 or more arguments")
     };
     analyzer.deeper(values.len(), || {
         values.into_iter().try_rfold(last, |rest, value| {
             analyzer.evaluate_once(value, &|value| {
-                choose(vec![value.expr.clone().is_not_null()], vec![value, rest.clone()], role)
+                choose(analyzer, vec![value.expr.clone().is_not_null()], vec![value, rest.clone()], role)
             })
         })
     })
 }
 
-/// Coerces the values to the type that they have in common.
-pub(crate) fn unify(values: Vec<Typed>, role: &str) -> Result<(Type, Vec<Typed>)> {
-    let ty = values.iter().try_fold(Type::Unknown, |common, Typed { ty, .. }| {
-        functions::common_type(&common, ty)
-            .ok_or_else(|| error!(TypeMismatch, "{role} have no type in common: {common} and {ty}"))
-    })?;
-    let values = values.into_iter().map(|value| functions::coerce(value, &ty)).try_collect()?;
-    Ok((ty, values))
-}
-
 /// One result more than there are conditions is the ELSE.
-fn choose(conditions: Vec<Expr>, results: Vec<Typed>, role: &str) -> Result<Typed> {
-    let (ty, results) = unify(results, role)?;
+pub(crate) fn choose(analyzer: &Analyzer, conditions: Vec<Expr>, results: Vec<Typed>, role: &str) -> Result<Typed> {
+    let (ty, results) = analyzer.unify(results, role)?;
     let mut results = results.into_iter().map(|result| Box::new(result.expr));
     let mut branches = conditions.into_iter().map(Box::new).zip(&mut results).collect_vec();
     let otherwise = match results.next().map(|otherwise| *otherwise) {

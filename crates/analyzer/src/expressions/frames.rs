@@ -10,7 +10,8 @@ use owlake_base::{Result, Type, bail, error};
 use owlake_functions::{self as functions, Arithmetic, Comparison, Typed, VaryingFrame};
 use owlake_syntax::ast::{self, WindowFrameUnits as Units};
 
-use super::{Expressions, unify};
+use super::Expressions;
+use crate::analyzer::Analyzer;
 use crate::plan::over;
 
 const MILLISECONDS_PER_DAY: i64 = 86_400_000;
@@ -55,7 +56,7 @@ impl Expressions<'_> {
                 bail!(MissingOrderBy, "A {} frame with an offset needs an ORDER BY", frame.units)
             }
             Units::Groups if keys.values.is_empty() => return Ok(Frame::Fixed(WindowFrame::new(None))),
-            Units::Range if has_offsets => measure(keys, &mut edges)?,
+            Units::Range if has_offsets => measure(self.analyzer, keys, &mut edges)?,
             _ => count(&mut edges)?,
         }
         match fixed(frame.units, &edges, keys.values.first()) {
@@ -109,7 +110,7 @@ impl Expressions<'_> {
                 Extent::CurrentRow | Extent::Unbounded => origin.clone(),
             });
         }
-        let (_, places) = unify(places, "A window frame's edges")?;
+        let (_, places) = self.analyzer.unify(places, "A window frame's edges")?;
         let places: Vec<Expr> = places.iter().map(functions::comparison_key).try_collect()?;
         let edges =
             [0, 1].map(|end| (!matches!(edges[end].extent, Extent::Unbounded)).then(|| places[end + 1].clone()));
@@ -131,7 +132,7 @@ fn count(edges: &mut [Edge; 2]) -> Result<()> {
 }
 
 /// Checks the offsets of a RANGE frame against its sort key, and gives numbers one type.
-fn measure(keys: &mut Keys, edges: &mut [Edge; 2]) -> Result<()> {
+fn measure(analyzer: &Analyzer, keys: &mut Keys, edges: &mut [Edge; 2]) -> Result<()> {
     let ([key], [sort]) = (&mut keys.values[..], &mut keys.order_by[..]) else {
         bail!(InvalidOrderBy, "A RANGE frame with an offset needs exactly one sort key");
     };
@@ -146,7 +147,7 @@ fn measure(keys: &mut Keys, edges: &mut [Edge; 2]) -> Result<()> {
     if key.ty.is_numeric() {
         let widest = Typed::null(if key.ty.is_integer() { Type::BigInt } else { key.ty.clone() })?;
         let values = edges.iter().filter_map(Edge::offset).cloned().chain([widest]).collect();
-        let (ty, _) = unify(values, "A RANGE frame's sort key and offsets")?;
+        let (ty, _) = analyzer.unify(values, "A RANGE frame's sort key and offsets")?;
         *key = functions::coerce(key.clone(), &ty)?;
         sort.expr = functions::comparison_key(key)?;
         for edge in edges {

@@ -18,13 +18,13 @@ use owlake_base::{Result, Type, bail};
 use owlake_functions::{self as functions, Comparison, Typed};
 use owlake_syntax::ast::{self, CastKind, Expr as Sql, InTarget};
 
-pub(crate) use conditional::{coalesce, unify};
+pub(crate) use calls::Call;
+pub(crate) use conditional::{choose, coalesce};
 pub(crate) use names::{Access, implied_name, row_fields, split_access};
-pub(crate) use operators::{conjuncts, without_parentheses};
-pub(crate) use place::{place, place_of_name};
+pub(crate) use operators::{comparison, conjuncts, without_parentheses};
+pub(crate) use place::{place, place_of_name, place_of_object};
 pub(crate) use steps::Steps;
 pub(crate) use types::resolve as resolve_type;
-pub(crate) use windows::sort_key;
 
 use crate::analyzer::Analyzer;
 use crate::relations::Grouping;
@@ -86,6 +86,12 @@ impl<'a> Expressions<'a> {
     pub fn condition(&self, expr: &Sql, role: &str) -> Result<datafusion_expr::Expr> {
         match self.analyze(expr)? {
             Typed { expr, ty: Type::Boolean | Type::Unknown } => Ok(expr),
+            value
+                if self.analyzer.is_redshift()
+                    && (value.ty.is_integer() || value.ty == Type::Json || value.as_constant().is_some()) =>
+            {
+                Ok(self.analyzer.convert(value, &Type::Boolean, false)?.expr)
+            }
             Typed { ty, .. } => {
                 Err(owlake_base::error!(TypeMismatch, "{role} must be a boolean, not {ty}").at(place(expr)))
             }
@@ -98,6 +104,11 @@ impl<'a> Expressions<'a> {
     }
 
     fn dispatch(&self, expr: &Sql) -> Result<Typed> {
+        if self.analyzer.is_redshift()
+            && let Some(value) = self.redshift_expression(expr)?
+        {
+            return Ok(value);
+        }
         let context = self.analyzer.context;
         match expr {
             Sql::Identifier(_) | Sql::CompoundIdentifier(_) | Sql::CompoundFieldAccess { .. } => {
@@ -118,7 +129,7 @@ impl<'a> Expressions<'a> {
             Sql::IsNotDistinctFrom(left, right) => self.compare(Comparison::NotDistinct, left, right),
             Sql::Between { expr, negated, low, high } => Ok(negated_if(*negated, self.between(expr, low, high)?)),
             Sql::In { expr, target: InTarget::List(list), negated, .. } => {
-                Ok(negated_if(*negated, functions::in_list(self.analyze(expr)?, self.analyze_all(list)?)?))
+                Ok(negated_if(*negated, self.analyzer.in_list(self.analyze(expr)?, self.analyze_all(list)?)?))
             }
             Sql::In { expr, target: InTarget::Subquery(query), negated, .. } => {
                 Ok(negated_if(*negated, self.quantified(expr, Comparison::Equal, false, query)?))
@@ -156,11 +167,12 @@ impl<'a> Expressions<'a> {
             Sql::Rollup(_) | Sql::Cube(_) | Sql::GroupingSets(_) => {
                 bail!(SyntaxError, "ROLLUP, CUBE and GROUPING SETS belong directly in GROUP BY")
             }
+            _ if self.analyzer.is_redshift() => bail!(NotSupported, "This expression is not supported: {expr}"),
             _ => bail!(SyntaxError, "Athena has no such expression: {expr}"),
         }
     }
 }
 
-fn negated_if(negated: bool, condition: Typed) -> Typed {
+pub(crate) fn negated_if(negated: bool, condition: Typed) -> Typed {
     if negated { Typed::boolean(!condition.expr) } else { condition }
 }

@@ -75,7 +75,11 @@ impl Expressions<'_> {
         self.analyzer.deeper(accesses.len() - used, || {
             accesses[used..].iter().try_fold(base, |value, access| {
                 Ok(self.as_grouped(match access {
+                    Access::Name(name) if let Some(member) = self.redshift_field(&value, name)? => member,
                     Access::Name(name) => field(value, name).map_err(|error| error.at(place_of_name(name)))?,
+                    Access::Subscript(index) if self.analyzer.is_redshift() => {
+                        self.redshift_subscript(value, self.analyze(index)?, root)?
+                    }
                     Access::Subscript(index) => functions::subscript(value, self.analyze(index)?)?,
                 }))
             })
@@ -90,9 +94,14 @@ impl Expressions<'_> {
         let written = |length: usize| names[..length].iter().map(|name| &name.value).join(".");
         for length in (1..=names.len().min(LONGEST_NAME)).rev() {
             let (qualifier, name) = (&names[..length - 1], &names[length - 1].value);
-            for scope in self.environment.scopes() {
+            for (depth, scope) in self.environment.scopes().enumerate() {
                 let mut found = scope.iter().filter(|field| field.is_named(name) && field.is_under(qualifier));
-                let Some(field) = found.next() else { continue };
+                let Some(field) = found.next() else {
+                    match (length, depth) {
+                        (1, 0) if let Some(value) = self.aliased_value(names[0])? => return Ok((value, 1)),
+                        _ => continue,
+                    }
+                };
                 if found.next().is_some() {
                     bail!(AmbiguousName, "Column '{}' is ambiguous", written(length));
                 }

@@ -44,18 +44,18 @@ impl Expressions<'_> {
         if matches!(left, Sql::BinaryOp { op, .. } if self::comparison(op).is_some()) {
             bail!(SyntaxError, "Comparisons cannot be chained: join them with AND, or use parentheses");
         }
-        functions::compare(comparison, self.analyze(left)?, self.analyze(right)?)
+        self.analyzer.compare(comparison, self.analyze(left)?, self.analyze(right)?)
     }
 
     pub(super) fn between(&self, value: &Sql, low: &Sql, high: &Sql) -> Result<Typed> {
         let (value, low, high) = (self.analyze(value)?, self.analyze(low)?, self.analyze(high)?);
         let common = functions::common_type(&value.ty, &low.ty).and_then(|ty| functions::common_type(&ty, &high.ty));
-        if !common.as_ref().is_some_and(Type::is_orderable) {
+        if !common.as_ref().is_some_and(Type::is_orderable) && !self.analyzer.is_redshift() {
             bail!(TypeMismatch, "Cannot check if {} is BETWEEN {} and {}", value.ty, low.ty, high.ty);
         }
         self.analyzer.evaluate_once(value, &|value| {
-            let above = functions::compare(Comparison::GreaterOrEqual, value.clone(), low.clone())?;
-            let below = functions::compare(Comparison::LessOrEqual, value, high.clone())?;
+            let above = self.analyzer.compare(Comparison::GreaterOrEqual, value.clone(), low.clone())?;
+            let below = self.analyzer.compare(Comparison::LessOrEqual, value, high.clone())?;
             Ok(Typed::boolean(above.expr.and(below.expr)))
         })
     }
@@ -68,7 +68,7 @@ impl Expressions<'_> {
     }
 }
 
-pub(super) fn comparison(operator: &BinaryOperator) -> Option<Comparison> {
+pub(crate) fn comparison(operator: &BinaryOperator) -> Option<Comparison> {
     Some(match operator {
         BinaryOperator::Eq => Comparison::Equal,
         BinaryOperator::NotEq => Comparison::NotEqual,

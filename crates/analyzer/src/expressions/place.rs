@@ -42,6 +42,8 @@ pub(crate) fn place(mut expr: &Sql) -> Option<Position> {
             | Sql::Between { expr: first, .. }
             | Sql::In { expr: first, .. }
             | Sql::Like { expr: first, .. }
+            | Sql::ILike { expr: first, .. }
+            | Sql::SimilarTo { expr: first, .. }
             | Sql::Cast { expr: first, .. }
             | Sql::Extract { expr: first, .. } => first,
             _ => return None,
@@ -53,6 +55,6 @@ pub(crate) fn place_of_name(name: &Ident) -> Option<Position> {
     position(name.span.start)
 }
 
-pub(super) fn place_of_object(name: &ObjectName) -> Option<Position> {
+pub(crate) fn place_of_object(name: &ObjectName) -> Option<Position> {
     place_of_name(name.0.first()?.as_ident()?)
 }

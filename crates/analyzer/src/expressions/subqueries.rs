@@ -16,7 +16,7 @@ use owlake_base::{Result, RowField, Type, bail, error};
 use owlake_functions::{self as functions, Comparison, Typed};
 use owlake_syntax::ast::{Expr as Sql, Query};
 
-use super::{Enclosing, Expressions, row_fields};
+use super::{Enclosing, Expressions, Steps, row_fields};
 use crate::analyzer::Analyzer;
 use crate::plan::{Definition, JoinKind, Operator, Plan, Variable, add_references, combine};
 use crate::scope::Field;
@@ -77,8 +77,14 @@ impl Expressions<'_> {
         for_all: bool,
         query: &Query,
     ) -> Result<Typed> {
-        let value = self.analyze(value)?;
-        let (mut plan, fields) = self.subquery(query)?;
+        let mut value = self.analyze(value)?;
+        let (mut plan, mut fields) = self.subquery(query)?;
+        if let ([field], true) = (&mut fields[..], self.analyzer.is_redshift()) {
+            let (own, other) = self.analyzer.comparable(value, field.variable.typed())?;
+            let (steps, other) = (Steps::default(), self.analyzer.compared_part(other));
+            field.variable = steps.column(self.analyzer, &self.environment, field.variable.label(), other);
+            (value, plan) = (self.analyzer.compared_part(own), steps.apply(self.analyzer, plan)?);
+        }
         let whole = as_one_value(&fields)?;
         let mut columns = fields.into_iter().map(|field| field.variable).collect_vec();
         functions::compare(comparison, value.clone(), whole.clone())?;

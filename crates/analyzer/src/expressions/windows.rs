@@ -2,13 +2,14 @@
 
 use datafusion_expr::expr::{NullTreatment, Sort};
 use itertools::Itertools;
-use owlake_base::{Result, bail, error};
+use owlake_base::{Result, Type, bail, error};
 use owlake_functions::{self as functions, FunctionKind, Typed};
 use owlake_syntax::ast::{self, Expr as Sql, Ident, NamedWindowDefinition, NamedWindowExpr, OrderByExpr, OrderBySort};
 
 use super::calls::Call;
 use super::frames::{Frame, Keys};
 use super::{Enclosing, Expressions, place};
+use crate::analyzer::Analyzer;
 use crate::plan::over;
 use crate::scope::same_name;
 
@@ -20,17 +21,23 @@ struct Window<'a> {
     frame: Option<&'a ast::WindowFrame>,
 }
 
-/// NULLs sort last in both directions, unless the key says otherwise.
-pub(crate) fn sort_key(value: &Typed, written: &OrderByExpr) -> Result<Sort> {
-    if !value.ty.is_orderable() {
-        return Err(error!(TypeMismatch, "Cannot sort by a value of type {}", value.ty).at(place(&written.expr)));
+impl Analyzer<'_> {
+    /// Unless the key says otherwise, Athena sorts NULLs last in both directions, and Redshift as the greatest values.
+    pub fn sort_key(&self, value: &Typed, written: &OrderByExpr) -> Result<Sort> {
+        if !(value.ty.is_orderable() || self.is_redshift() && value.ty == Type::Json) {
+            return Err(error!(TypeMismatch, "Cannot sort by a value of type {}", value.ty).at(place(&written.expr)));
+        }
+        let ascending = !matches!(written.options.sort, Some(OrderBySort::Desc));
+        Ok(Sort::new(
+            functions::comparison_key(value)?,
+            ascending,
+            written.options.nulls_first.unwrap_or(self.is_redshift() && !ascending),
+        ))
     }
-    let ascending = !matches!(written.options.sort, Some(OrderBySort::Desc));
-    Ok(Sort::new(functions::comparison_key(value)?, ascending, written.options.nulls_first.unwrap_or(false)))
 }
 
 impl Expressions<'_> {
-    pub(super) fn window_function(
+    pub(crate) fn window_function(
         &self,
         call: &Call,
         window: &ast::WindowType,
@@ -47,11 +54,21 @@ impl Expressions<'_> {
             (Some(named), None) => named,
             _ => return Err(self.misplaced("a window function")),
         };
-        let window = match window {
+        let mut window = match window {
             ast::WindowType::NamedWindow(name) => named_window(name, named)?,
             ast::WindowType::WindowSpec(specification) => refine(specification, named)?,
         };
-        check_call(call, &window)?;
+        // Redshift's listagg takes its order from WITHIN GROUP, and the whole partition as its frame.
+        let whole = ast::WindowFrame {
+            units: ast::WindowFrameUnits::Rows,
+            start_bound: ast::WindowFrameBound::Preceding(None),
+            end_bound: Some(ast::WindowFrameBound::Following(None)),
+        };
+        if self.analyzer.is_redshift() && call.name == "listagg" && window.order_by.is_empty() && !call.distinct {
+            (window.order_by, window.frame) = (call.order_by, Some(&whole));
+        } else {
+            check_call(call, &window)?;
+        }
         let kind = functions::function_kind(&call.name);
         let uses_frame = kind == Some(FunctionKind::Aggregate) || call.name.ends_with("_value");
         let inside = Expressions { enclosing: Some(Enclosing::Window), ..self.clone() };
@@ -76,12 +93,15 @@ impl Expressions<'_> {
 
     fn keys(&self, window: &Window) -> Result<Keys> {
         let partition_by = window.partition_by.iter().map(|key| match self.analyze(key)? {
-            value if value.ty.is_comparable() => functions::comparison_key(&value),
+            value if value.ty.is_comparable() => self.analyzer.comparison_key(&value),
             value => bail!(TypeMismatch, "Cannot partition by a value of type {}", value.ty),
         });
         let values = self.analyze_all(window.order_by.iter().map(|key| &key.expr))?;
-        let order_by =
-            values.iter().zip(window.order_by).map(|(value, written)| sort_key(value, written)).try_collect()?;
+        let order_by = values
+            .iter()
+            .zip(window.order_by)
+            .map(|(value, written)| self.analyzer.sort_key(value, written))
+            .try_collect()?;
         Ok(Keys { partition_by: partition_by.try_collect()?, order_by, values })
     }
 }

@@ -7,7 +7,7 @@ use datafusion_common::ScalarValue;
 use datafusion_expr::{lit, when};
 use itertools::Itertools;
 use owlake_base::{Position, Result, Type, bail, error};
-use owlake_functions::{self as functions, Typed};
+use owlake_functions::Typed;
 use owlake_syntax::ast::{Expr as Sql, GroupByExpr};
 use owlake_syntax::is_distinct_marker;
 
@@ -225,7 +225,7 @@ impl Analyzer<'_> {
             if !key.ty.is_comparable() {
                 bail!(TypeMismatch, "Cannot group by, or take distinct, values of type {}", key.ty);
             }
-            let compared = functions::comparison_key(&key.typed())?;
+            let compared = self.comparison_key(&key.typed())?;
             if compared == key.expr() {
                 continue;
             }

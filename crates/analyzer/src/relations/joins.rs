@@ -3,14 +3,15 @@
 use datafusion_expr::Expr;
 use itertools::Itertools;
 use owlake_base::{Result, bail, did_you_mean, error};
-use owlake_functions::{self as functions, Comparison};
+use owlake_functions::Comparison;
 use owlake_syntax::ast::{self, Ident, JoinConstraint, JoinOperator, ObjectName, TableFactor, TableWithJoins, Value};
 
 use super::tables::aliased;
 use super::unnest::is_unnest;
 use crate::analyzer::Analyzer;
-use crate::expressions::{Expressions, Steps, coalesce, conjuncts, place, place_of_name, unify, without_parentheses};
+use crate::expressions::{Expressions, Steps, coalesce, conjuncts, place, place_of_name, without_parentheses};
 use crate::plan::{JoinKind, Plan, combine};
+use crate::redshift::navigates_left;
 use crate::scope::{Environment, Field, Relation};
 
 impl Analyzer<'_> {
@@ -64,11 +65,26 @@ impl Analyzer<'_> {
             }
             return Ok(Relation { plan, fields: [left.fields, fields].concat() });
         }
+        if let (TableFactor::Table { alias, .. }, true) = (&join.relation, self.is_redshift())
+            && let Some(path) = navigates_left(&join.relation, &lateral)
+            && matches!(kind, JoinKind::Inner | JoinKind::Left)
+            && constraint.is_none_or(is_always_true)
+        {
+            let Relation { plan, fields } =
+                self.nested_rows(left.plan, path, alias.as_ref(), kind == JoinKind::Left, &lateral)?;
+            return Ok(Relation { plan, fields: [left.fields, fields].concat() });
+        }
         let right = self.table_factor(&join.relation, environment, &lateral)?;
         match constraint {
             None => self.combine(left, kind, right, None),
             Some(JoinConstraint::On(condition)) => self.join_on(left, kind, right, condition, environment),
             Some(JoinConstraint::Using(names)) => self.join_using(left, kind, right, names, environment),
+            Some(JoinConstraint::Natural) if self.is_redshift() => {
+                let names = left.fields.iter().filter(|field| !field.hidden).filter_map(|field| field.name.as_deref());
+                let shared = names.filter(|name| right.fields.iter().any(|field| field.is_named(name)));
+                let shared = shared.map(|name| ObjectName::from(vec![Ident::new(name)])).collect_vec();
+                self.join_using(left, kind, right, &shared, environment)
+            }
             Some(JoinConstraint::Natural) => bail!(NotSupported, "NATURAL JOIN is not supported"),
             Some(_) => bail!(SyntaxError, "Expected ON or USING after JOIN {}", join.relation),
         }
@@ -133,10 +149,16 @@ impl Analyzer<'_> {
                 );
             }
             let sides = [take_field(&mut left.fields, name, "left")?, take_field(&mut right.fields, name, "right")?];
+            // In Redshift each side's own column stays within reach, by its table's name.
+            if self.is_redshift() {
+                let [own, other] = sides.clone().map(|field| Field { hidden: true, needs_qualifier: true, ..field });
+                left.fields.push(own);
+                right.fields.push(other);
+            }
             let sides = sides.iter().map(|field| field.variable.typed()).collect();
             let role = format!("The two columns named '{}'", name.value);
-            let (_, mut sides) = unify(sides, &role).map_err(|error| error.at(place_of_name(name)))?;
-            equalities.push(functions::compare(Comparison::Equal, sides[0].clone(), sides[1].clone())?.expr);
+            let (_, mut sides) = self.unify(sides, &role).map_err(|error| error.at(place_of_name(name)))?;
+            equalities.push(self.compare(Comparison::Equal, sides[0].clone(), sides[1].clone())?.expr);
             let value = match kind {
                 JoinKind::Full => coalesce(self, sides)?,
                 JoinKind::Right => sides.swap_remove(1),
@@ -155,11 +177,12 @@ fn is_always_true(constraint: &JoinConstraint) -> bool {
 }
 
 fn take_field(fields: &mut Vec<Field>, name: &Ident, side: &str) -> Result<Field> {
-    let failure = match fields.iter().positions(|field| field.is_named(&name.value)).collect_vec()[..] {
-        [index] => return Ok(fields.remove(index)),
-        [] => error!(ColumnNotFound, "Column '{}' is missing from the {side} side of the join", name.value)
-            .with_hint(did_you_mean(&name.value, fields.iter().filter_map(|field| field.name.as_ref()))),
-        _ => error!(AmbiguousName, "Column '{}' is ambiguous on the {side} side of the join", name.value),
-    };
+    let failure =
+        match fields.iter().positions(|field| field.is_named(&name.value) && field.is_under(&[])).collect_vec()[..] {
+            [index] => return Ok(fields.remove(index)),
+            [] => error!(ColumnNotFound, "Column '{}' is missing from the {side} side of the join", name.value)
+                .with_hint(did_you_mean(&name.value, fields.iter().filter_map(|field| field.name.as_ref()))),
+            _ => error!(AmbiguousName, "Column '{}' is ambiguous on the {side} side of the join", name.value),
+        };
     Err(failure.at(place_of_name(name)))
 }

@@ -14,11 +14,14 @@ use crate::scope::Environment;
 
 impl Analyzer<'_> {
     pub(super) fn limit(&self, mut plan: Plan, query: &Query, environment: &Environment) -> Result<Plan> {
-        let rows = |expr: &Sql| self.row_count(expr, environment).map_err(|error| error.at(place(expr)));
+        let rows_or =
+            |expr: &Sql, if_null| self.row_count(expr, if_null, environment).map_err(|error| error.at(place(expr)));
+        let rows = |expr: &Sql| rows_or(expr, i64::MAX as u64);
         let (offset, mut count) = match &query.limit_clause {
-            Some(LimitClause::LimitOffset { limit, offset, .. }) => {
-                (offset.as_ref().map_or(Ok(0), |offset| rows(&offset.value))?, limit.as_ref().map(rows).transpose()?)
-            }
+            Some(LimitClause::LimitOffset { limit, offset, .. }) => (
+                offset.as_ref().map_or(Ok(0), |offset| rows_or(&offset.value, 0))?,
+                limit.as_ref().map(rows).transpose()?,
+            ),
             _ => (0, None),
         };
         if let Some(fetch) = &query.fetch {
@@ -47,7 +50,16 @@ impl Analyzer<'_> {
         Ok(sorted.unsorted().window(rank.defined_as(function.into())).filter(is_kept).then(Operator::Sort(keys)))
     }
 
-    fn row_count(&self, expr: &Sql, environment: &Environment) -> Result<u64> {
+    fn row_count(&self, expr: &Sql, if_null: u64, environment: &Environment) -> Result<u64> {
+        if self.is_redshift() {
+            let steps = Steps::default();
+            let count = Expressions::new(self, environment.clone(), &steps, "A number of rows").analyze(expr)?;
+            return match self.convert(count, &Type::BigInt, false)?.as_constant() {
+                Some(ScalarValue::Int64(None)) => Ok(if_null),
+                Some(ScalarValue::Int64(Some(count @ 0..))) => Ok(*count as u64),
+                _ => bail!(ExpressionNotConstant, "A number of rows must be a constant, and not negative"),
+            };
+        }
         let Sql::Value(ValueWithSpan { value: written @ (Value::Number(..) | Value::Placeholder(_)), .. }) = expr
         else {
             bail!(SyntaxError, "Expected a number of rows");

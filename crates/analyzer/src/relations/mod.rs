@@ -16,9 +16,10 @@ use owlake_base::{Result, bail};
 use owlake_syntax::ast::{self, OrderByExpr, OrderByKind, Query, SetExpr};
 
 pub(crate) use grouping::Grouping;
+pub(crate) use tables::aliased;
 
 use crate::analyzer::Analyzer;
-use crate::expressions::{Expressions, Steps, conjuncts, sort_key};
+use crate::expressions::{Expressions, Steps, conjuncts};
 use crate::plan::{Operator, Plan, combine};
 use crate::scope::{Environment, Field, Relation};
 
@@ -67,7 +68,7 @@ impl Analyzer<'_> {
                 Some(field) => field.variable.typed(),
                 None => expressions.analyze(&key.expr)?,
             };
-            sort_key(&value, key)
+            self.sort_key(&value, key)
         });
         let keys = keys.collect::<Result<_>>()?;
         Ok(Relation { plan: steps.apply(self, relation.plan.unsorted())?.then(Operator::Sort(keys)), ..relation })
@@ -94,6 +95,9 @@ impl Analyzer<'_> {
     /// The same relation with columns of its own.
     fn copy(&self, relation: &Relation) -> Result<Relation> {
         let (plan, renaming) = self.variables.copy(&relation.plan)?;
+        let trimmed = relation.fields.iter().filter(|field| self.trimmed.borrow().contains(&field.variable.name));
+        let trimmed: Vec<String> = trimmed.map(|field| renaming.renamed(&field.variable).name).collect();
+        self.trimmed.borrow_mut().extend(trimmed);
         let fields =
             relation.fields.iter().map(|field| Field { variable: renaming.renamed(&field.variable), ..field.clone() });
         Ok(Relation { plan, fields: fields.collect() })

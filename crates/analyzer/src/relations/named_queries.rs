@@ -36,6 +36,9 @@ impl Analyzer<'_> {
     /// Unrolls `base UNION step` as Athena does: each round reads the one before, and a round past the limit
     /// must be empty. `None` if the query does not refer to itself.
     fn recursive(&self, named: &Cte, environment: &Environment) -> Result<Option<Relation>> {
+        if named.alias.columns.is_empty() && self.is_redshift() {
+            return Ok(None);
+        }
         if named.alias.columns.is_empty() {
             bail!(MissingColumnAliases, "Each query of WITH RECURSIVE needs a list of column names");
         }

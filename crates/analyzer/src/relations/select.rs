@@ -8,20 +8,24 @@ use datafusion_expr::expr::Sort;
 use itertools::Itertools;
 use owlake_base::{Result, bail, error};
 use owlake_functions::Typed;
-use owlake_syntax::ast::{Distinct, OrderByExpr, Select};
+use owlake_syntax::ast::{Distinct, OrderByExpr, Select, TopQuantity};
 
 use super::Grouping;
 use super::select_list::{Item, ordinal};
 use crate::analyzer::Analyzer;
-use crate::expressions::{Expressions, Steps, conjuncts, place, place_of_name, sort_key};
+use crate::expressions::{Expressions, Steps, conjuncts, place, place_of_name};
 use crate::plan::{Operator, add_references, combine};
+use crate::redshift::Aliases;
 use crate::scope::{Environment, Field, Relation};
 
 impl Analyzer<'_> {
     pub(super) fn select(&self, select: &Select, order_by: &[OrderByExpr], outer: &Environment) -> Result<Relation> {
         let is_distinct = check_clauses(select)?;
         let Relation { mut plan, fields: input_fields } = self.relation_of(&select.from, outer)?;
-        let environment = outer.with_fields(input_fields.clone());
+        let mut environment = outer.with_fields(input_fields.clone());
+        if self.is_redshift() {
+            environment.aliases = Aliases::of(&select.projection);
+        }
         if let Some(condition) = &select.selection {
             plan = self.filter(plan, condition, &environment, "The WHERE clause")?;
         }
@@ -56,21 +60,31 @@ impl Analyzer<'_> {
         });
         let fields = fields.collect_vec();
         let sort_keys = sort_keys(order_by, &list, &fields, &values, is_distinct)?;
+        let qualifying = select.qualify.as_ref().map(|it| list.condition(it, "The QUALIFY clause")).transpose()?;
 
         if grouping.has_keys_or_aggregates() || select.having.is_some() {
             let mut used = &having_steps.references() | &steps.references();
-            add_references(&mut used, predicates.iter().chain(sort_keys.iter().map(|key| &key.expr)));
+            add_references(
+                &mut used,
+                predicates.iter().chain(&qualifying).chain(sort_keys.iter().map(|key| &key.expr)),
+            );
             used.extend(fields.iter().map(|field| field.variable.name.clone()));
             grouping.require_grouped(&input_fields, &used)?;
             plan = grouping.apply(self, plan)?;
         }
         plan = having_steps.apply(self, plan)?.filter(combine(predicates, Expr::and));
-        plan = steps.apply(self, plan)?;
+        plan = steps.apply(self, plan)?.filter(qualifying);
         if is_distinct {
             plan = self.distinct(plan, &fields)?;
         }
         if !sort_keys.is_empty() {
             plan = plan.then(Operator::Sort(sort_keys));
+        }
+        if let Some(top) = &select.top {
+            let (Some(TopQuantity::Constant(count)), false) = (&top.quantity, top.percent || top.with_ties) else {
+                bail!(SyntaxError, "TOP takes a number of rows");
+            };
+            plan = plan.then(Operator::Limit { offset: 0, count: Some(*count) });
         }
         Ok(Relation { plan, fields })
     }
@@ -124,5 +138,8 @@ fn sort_keys(
             },
         }
     };
-    order_by.iter().map(|key| sort_key(&value_of(key).map_err(|error| error.at(place(&key.expr)))?, key)).collect()
+    order_by
+        .iter()
+        .map(|key| list.analyzer.sort_key(&value_of(key).map_err(|error| error.at(place(&key.expr)))?, key))
+        .collect()
 }

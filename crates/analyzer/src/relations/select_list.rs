@@ -3,11 +3,12 @@
 use itertools::Itertools;
 use owlake_base::{Result, Type, bail, error};
 use owlake_functions::{self as functions, Typed};
-use owlake_syntax::ast::{Expr as Sql, Ident, SelectItem, Value, ValueWithSpan};
+use owlake_syntax::ast::{ExcludeSelectItem, Expr as Sql, Ident, SelectItem, Value, ValueWithSpan};
 use owlake_syntax::{is_all_fields, position};
 
 use crate::expressions::{Access, Expressions, Steps, implied_name, place, split_access};
 use crate::plan::Variable;
+use crate::redshift;
 use crate::relations::Grouping;
 use crate::scope::Field;
 
@@ -41,7 +42,18 @@ impl<'a> Item<'a> {
                     return Err(error!(ColumnNotFound, "SELECT * needs a FROM clause").at(position));
                 }
                 SelectItem::Wildcard(options) if options.opt_except.is_none() => {
-                    items.extend(Self::columns(input, &[]));
+                    let excluded = match &options.opt_exclude {
+                        Some(ExcludeSelectItem::Single(name)) => std::slice::from_ref(name),
+                        Some(ExcludeSelectItem::Multiple(names)) => names,
+                        None => &[],
+                    };
+                    let excluded =
+                        excluded.iter().map(|name| name.to_string().trim_matches('"').to_owned()).collect_vec();
+                    if let Some(name) = excluded.iter().find(|name| !input.iter().any(|field| field.is_named(name))) {
+                        bail!(ColumnNotFound, "Column '{name}' cannot be resolved");
+                    }
+                    let is_kept = |item: &Self| item.name.as_ref().is_none_or(|name| !excluded.contains(name));
+                    items.extend(Self::columns(input, &[]).into_iter().filter(is_kept));
                     continue;
                 }
                 _ => bail!(SyntaxError, "Athena has no such item of a SELECT list: {written}"),
@@ -72,6 +84,9 @@ impl<'a> Item<'a> {
         let (root, mut accesses) = split_access(expr)?;
         let mut items = match accesses.pop_if(|last| last.as_name().is_some_and(is_all_fields)) {
             Some(_) => Self::all_fields(root, accesses, expressions)?,
+            None if expressions.analyzer.is_redshift() => {
+                vec![Self { name: redshift::implied_name(expr), source: Source::Expression(expr) }]
+            }
             None => vec![Self { name: implied_name(expr), source: Source::Expression(expr) }],
         };
         if !aliases.is_empty() && aliases.len() != items.len() {
@@ -82,7 +97,8 @@ impl<'a> Item<'a> {
     }
 
     fn columns(fields: &[Field], qualifier: &[&Ident]) -> Vec<Self> {
-        let visible = fields.iter().filter(|field| !field.hidden && field.is_under(qualifier));
+        let visible =
+            fields.iter().filter(|field| (!field.hidden || field.needs_qualifier) && field.is_under(qualifier));
         visible.map(|field| Self { name: field.name.clone(), source: Source::Column(field.variable.clone()) }).collect()
     }
 

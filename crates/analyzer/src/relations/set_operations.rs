@@ -4,11 +4,10 @@
 use datafusion_expr::{Expr, Operator as Infix, binary_expr};
 use itertools::Itertools;
 use owlake_base::{Result, Type, bail};
-use owlake_functions::{bind_window, comparison_key};
+use owlake_functions::bind_window;
 use owlake_syntax::ast::{SetExpr, SetOperator, SetQuantifier};
 
 use crate::analyzer::Analyzer;
-use crate::expressions::unify;
 use crate::plan::{JoinKind, Operator, Plan, combine, over};
 use crate::scope::{Environment, Field, Relation};
 
@@ -74,7 +73,7 @@ impl Analyzer<'_> {
                 bail!(TypeMismatch, "{name} cannot compare values of type {}", field.variable.ty);
             }
             let mut keys: Vec<Expr> =
-                fields.iter().map(|field| comparison_key(&field.variable.typed())).try_collect()?;
+                fields.iter().map(|field| self.comparison_key(&field.variable.typed())).try_collect()?;
             if !keeps_duplicates {
                 return Ok((self.distinct(plan, &fields)?, keys));
             }
@@ -108,7 +107,7 @@ impl Analyzer<'_> {
         let mut coercions = vec![Vec::new(); operands.len()];
         for index in 0..width {
             let values = operands.iter().map(|operand| operand.fields[index].variable.typed()).collect();
-            let (ty, values) = unify(values, &format!("The values in column {} of {name}", index + 1))?;
+            let (ty, values) = self.unify(values, &format!("The values in column {} of {name}", index + 1))?;
             for ((operand, value), coercions) in operands.iter_mut().zip(values).zip(&mut coercions) {
                 let variable = &mut operand.fields[index].variable;
                 variable.ty = ty.clone();

@@ -5,17 +5,19 @@ use std::rc::Rc;
 use datafusion_common::ScalarValue;
 use itertools::Itertools;
 use owlake_base::{Column, Dialect, Error, ErrorCode, Position, Result, Type, bail, did_you_mean, error};
-use owlake_functions::{self as functions, Comparison, Typed};
+use owlake_functions::{self as functions, Comparison, Typed, redshift};
 use owlake_syntax::ast::{
     Ident, ObjectName, TableAlias, TableFactor, TableSample, TableSampleKind, TableSampleQuantity,
 };
 use owlake_syntax::ddl::CATALOG_NAME;
+use owlake_syntax::redshift::DATABASE_NAME;
 
-use crate::Source;
 use crate::analyzer::Analyzer;
 use crate::expressions::{Expressions, Steps, place_of_name};
 use crate::plan::{Operator, Plan};
+use crate::redshift::navigates_left;
 use crate::scope::{Environment, Field, Relation, same_name};
+use crate::{Source, SourceColumn};
 
 const MAX_VIEW_DEPTH: usize = 100;
 
@@ -27,6 +29,14 @@ impl Analyzer<'_> {
         environment: &Environment,
         lateral: &Environment,
     ) -> Result<Relation> {
+        if let (TableFactor::Table { name, alias, args, .. }, true) = (factor, self.is_redshift()) {
+            if let Some(path) = navigates_left(factor, lateral) {
+                return self.nested_rows(Plan::single_row(), path, alias.as_ref(), false, lateral);
+            }
+            if let Some(arguments) = args {
+                return self.function_rows(name, &arguments.args, alias.as_ref(), lateral);
+            }
+        }
         let (relation, alias, sample) = match factor {
             TableFactor::Table { name, alias, args: None, sample, with_hints, with_ordinality: false, .. }
                 if with_hints.is_empty() =>
@@ -80,6 +90,10 @@ impl Analyzer<'_> {
             bail!(SyntaxError, "Expected a table's name, found {name}");
         }
         let parts = parts.iter().map(|part| part.value.to_lowercase()).collect_vec();
+        if let (Some(table), true) = (parts.last(), self.is_redshift()) {
+            let (schema, source) = self.resolver.resolve_in_schemas(&environment.database, &parts)?;
+            return self.qualified_relation(source, [DATABASE_NAME, &schema, table], environment);
+        }
         let (database, table) = match &parts[..] {
             [table] => (&*environment.database, table),
             [database, table] => (database.as_str(), table),
@@ -95,27 +109,42 @@ impl Analyzer<'_> {
             let hint = named.filter(|_| error.code == ErrorCode::TableNotFound).or(error.hint.clone());
             error.with_hint(hint)
         })?;
-        let mut relation = self.relation_from(source, format!("{database}.{table}"), environment)?;
-        let qualifier: Rc<[String]> = [CATALOG_NAME, database, table].map(str::to_owned).into();
+        self.qualified_relation(source, [CATALOG_NAME, database, table], environment)
+    }
+
+    fn qualified_relation(&self, source: Source, name: [&str; 3], environment: &Environment) -> Result<Relation> {
+        let mut relation = self.relation_from(source, name[1..].join("."), environment)?;
+        let qualifier: Rc<[String]> = name.map(str::to_owned).into();
         relation.fields.iter_mut().for_each(|field| field.qualifier = qualifier.clone());
         Ok(relation)
     }
 
-    fn relation_from(&self, source: Source, full_name: String, environment: &Environment) -> Result<Relation> {
+    pub(crate) fn relation_from(
+        &self,
+        source: Source,
+        full_name: String,
+        environment: &Environment,
+    ) -> Result<Relation> {
         Ok(match source {
             Source::Table { columns, provider } => {
-                let fields = columns.into_iter().map(|source| {
-                    let variable = self.variables.fresh(&source.column.name, source.column.ty);
-                    Field { hidden: source.hidden, ..Field::new(Some(source.column.name), variable) }
-                });
-                let fields = fields.collect_vec();
-                let columns = fields.iter().map(|field| field.variable.clone()).collect();
-                Relation { plan: Plan::new(Operator::Scan { table: full_name, provider, columns }, Vec::new()), fields }
+                let (steps, mut scanned, mut fields) = (Steps::default(), Vec::new(), Vec::new());
+                for SourceColumn { column: Column { name, ty }, hidden, stored_type, is_trimmed } in columns {
+                    let mut variable = self.variables.fresh(&name, stored_type.clone().unwrap_or_else(|| ty.clone()));
+                    scanned.push(variable.clone());
+                    if stored_type.is_some() {
+                        variable =
+                            steps.column(self, environment, &name, redshift::from_stored(variable.typed(), &ty)?);
+                    }
+                    self.trimmed.borrow_mut().extend(is_trimmed.then(|| variable.name.clone()));
+                    fields.push(Field { hidden, ..Field::new(Some(name), variable) });
+                }
+                let scan = Plan::new(Operator::Scan { table: full_name, provider, columns: scanned }, Vec::new());
+                Relation { plan: steps.apply(self, scan)?, fields }
             }
             Source::View { sql, dialect, database, columns } => {
                 let mut inside = Environment::new(&database);
                 inside.views = environment.views.iter().cloned().chain([full_name]).collect();
-                self.view(&sql, dialect, &columns, &inside)?
+                self.in_dialect(dialect, || self.view(&sql, dialect, &columns, &inside))?
             }
         })
     }
@@ -138,7 +167,18 @@ impl Analyzer<'_> {
             _ => error!(InvalidView, "View '{name}' cannot be used: {cause}").with_hint(cause.hint),
         };
         let query = owlake_syntax::parse_query(sql, Position { line: 1, column: 1 }, dialect).map_err(failed)?;
-        let Relation { plan, fields } = self.query(&query, environment).map_err(failed)?;
+        let Relation { plan, mut fields } = self.query(&query, environment).map_err(failed)?;
+        if self.is_redshift() {
+            // A `*` stands for the columns that there were. Those that were added since are left out.
+            if fields.len() > columns.len() && !columns.is_empty() {
+                fields.retain(|field| columns.iter().any(|column| field.is_named(&column.name)));
+            }
+            // Only the names are the view's own, since a late-binding one follows its tables' types.
+            if columns.is_empty() || fields.len() == columns.len() {
+                fields.iter_mut().zip(columns).for_each(|(field, column)| field.name = Some(column.name.clone()));
+                return Ok(Relation { plan: plan.unsorted(), fields });
+            }
+        }
         let stale = |reason: String| error!(ViewIsStale, "View '{name}' is stale, and must be created again: {reason}");
         if fields.len() != columns.len() {
             return Err(stale(format!("it had {} columns, and its query now has {}", columns.len(), fields.len())));
@@ -176,7 +216,7 @@ impl Analyzer<'_> {
     }
 }
 
-pub(super) fn aliased(mut fields: Vec<Field>, alias: &TableAlias) -> Result<Vec<Field>> {
+pub(crate) fn aliased(mut fields: Vec<Field>, alias: &TableAlias) -> Result<Vec<Field>> {
     let mut names = alias.columns.iter().map(|column| &column.name).chain([&alias.name]);
     if let Some(name) = names.find(|name| owlake_syntax::needs_quotes(name)) {
         return Err(error!(SyntaxError, "{name} is a reserved word: write \"{name}\"").at(place_of_name(name)));

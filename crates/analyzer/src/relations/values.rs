@@ -4,7 +4,7 @@ use owlake_functions::Typed;
 use owlake_syntax::ast::{self, Expr as Sql};
 
 use crate::analyzer::Analyzer;
-use crate::expressions::{Expressions, Steps, place, row_fields, unify, without_parentheses};
+use crate::expressions::{Expressions, Steps, place, row_fields, without_parentheses};
 use crate::plan::{Operator, Plan};
 use crate::scope::{Environment, Field, Relation};
 
@@ -43,7 +43,7 @@ impl Analyzer<'_> {
         let (mut columns, mut rows) = (Vec::new(), vec![Vec::new(); cells.len()]);
         for number in 1..=width {
             let column = cells.iter_mut().filter_map(Iterator::next).collect();
-            let (ty, column) = unify(column, &format!("The values in column {number} of VALUES"))?;
+            let (ty, column) = self.unify(column, &format!("The values in column {number} of VALUES"))?;
             columns.push(self.variables.fresh("value", ty));
             rows.iter_mut().zip(column).for_each(|(row, cell)| row.push(cell.expr));
         }

@@ -9,6 +9,7 @@ mod reports;
 #[cfg(test)]
 mod tests;
 mod versions;
+mod warehouse;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use owlake_base::{Result, error};
+use parking_lot::Mutex;
 use rusqlite::{Connection, Params};
 use serde::de::DeserializeOwned;
 
@@ -23,11 +25,15 @@ use self::file::{Failure, FileFormat, SqliteFile};
 use self::partitions::Partitions;
 use crate::{
     Catalog, Database, IfExists, Partition, PartitionFilter, PartitionTotals, Publication, QualifiedName, QueryRecord,
-    Report, ReportRun, ReportStatus, Table,
+    Report, ReportRun, ReportStatus, Table, Warehouse,
 };
 
 const CATALOG_FORMAT: FileFormat = FileFormat {
-    migrations: &[include_str!("migrations/catalog_1.sql"), include_str!("migrations/catalog_2.sql")],
+    migrations: &[
+        include_str!("migrations/catalog_1.sql"),
+        include_str!("migrations/catalog_2.sql"),
+        include_str!("migrations/catalog_3.sql"),
+    ],
     flushes: true,
 };
 const HISTORY_FORMAT: FileFormat = FileFormat {
@@ -42,6 +48,8 @@ const MAX_HISTORY_TEXT_BYTES: usize = 16 * 1024;
 pub struct SqliteCatalog {
     catalog: Arc<SqliteFile>,
     history: Arc<SqliteFile>,
+    /// The version that was read last.
+    warehouse: Mutex<Arc<Warehouse>>,
 }
 
 impl SqliteCatalog {
@@ -51,7 +59,11 @@ impl SqliteCatalog {
             .map_err(|cause| error!(HiveMetastoreError, "Can't make the home folder {}: {cause}", home.display()))?;
         let catalog = SqliteFile::new(home.join("catalog.db"), CATALOG_FORMAT);
         catalog.open()?;
-        Ok(Self { catalog, history: SqliteFile::new(home.join("history.db"), HISTORY_FORMAT) })
+        Ok(Self {
+            catalog,
+            history: SqliteFile::new(home.join("history.db"), HISTORY_FORMAT),
+            warehouse: Mutex::default(),
+        })
     }
 
     async fn change_partitions<T: Send + 'static>(
@@ -235,21 +247,21 @@ impl Catalog for SqliteCatalog {
         self.catalog.read(reports::runs).await
     }
 
-    async fn record_query(&self, mut record: QueryRecord) -> Result<()> {
+    async fn record_query(&self, mut record: QueryRecord) -> Result<u64> {
         std::iter::once(&mut record.sql).chain(&mut record.error_message).for_each(shorten);
         let work = move |connection: &Connection| {
             connection.execute("INSERT INTO queries (record) VALUES (?)", [serde_json::to_string(&record)?])?;
-            let newest_forgotten = connection.last_insert_rowid() - MAX_HISTORY_RECORDS;
-            connection.execute("DELETE FROM queries WHERE sequence <= ?", [newest_forgotten])?;
-            Ok(())
+            let number = connection.last_insert_rowid();
+            connection.execute("DELETE FROM queries WHERE sequence <= ?", [number - MAX_HISTORY_RECORDS])?;
+            Ok(number.cast_unsigned())
         };
         self.history.write(work).await
     }
 
     async fn query_history(&self) -> Result<Vec<QueryRecord>> {
-        self.history
-            .read(|connection| select_json(connection, "SELECT record FROM queries ORDER BY sequence", []))
-            .await
+        let sql = "SELECT '[' || sequence || ',' || record || ']' FROM queries ORDER BY sequence";
+        let numbered = self.history.read(move |connection| select_json(connection, sql, [])).await?;
+        Ok(numbered.into_iter().map(|(number, record)| QueryRecord { number, ..record }).collect())
     }
 }
 

@@ -2,9 +2,9 @@
 
 use owlake_base::{Error, Result, did_you_mean, error};
 use owlake_catalog::{HiveColumn, Table};
-use owlake_syntax::ddl::{ColumnPlace, DefinitionChange, Name, TableKind, TableName};
+use owlake_syntax::ddl::{ColumnPlace, DefinitionChange, FileFormat, Name, TableKind, TableName};
 
-use super::create_table::{check_columns, hive_column, hive_columns};
+use super::create_table::{check_columns, file_format, hive_column, hive_columns};
 use super::{Runner, stored_location};
 
 impl Runner<'_> {
@@ -34,6 +34,11 @@ impl Runner<'_> {
                 (table.database, table.name) = (target.database, target.name);
             }
             DefinitionChange::SetLocation(location) => table.storage.location = stored_location(location)?,
+            DefinitionChange::SetFileFormat { format, serde } => {
+                let (format, storage) = (file_format(Some(FileFormat::Named(format.clone())))?, &mut table.storage);
+                (storage.input_format, storage.output_format) = (format.input_format, format.output_format);
+                storage.serde = serde.clone().unwrap_or(format.serde);
+            }
             DefinitionChange::SetProperties(properties) => table.parameters.extend(properties.iter().cloned()),
             DefinitionChange::UnsetProperties { if_exists, keys } => {
                 for key in keys {

@@ -10,9 +10,21 @@ use super::{Runner, check_name_length, excuse, stored_location};
 
 impl Runner<'_> {
     pub(super) async fn create_table(&self, create: CreateTable) -> Result<()> {
+        let (position, if_not_exists) = (create.table.position, create.if_not_exists);
+        let mut table = self.table_of(create).await?;
+        if table.storage.columns.is_empty() {
+            let column = |(name, ty)| HiveColumn { name, hive_type: hive_type_text(&ty), ..HiveColumn::default() };
+            table.storage.columns = avro_columns(&table)?.into_iter().map(column).collect();
+        }
+        check_columns(&table)?;
+        let created = self.catalog.create_table(table).await.map_err(|error| error.at(position));
+        excuse(created, if_not_exists, &[ErrorCode::TableAlreadyExists])
+    }
+
+    pub async fn table_of(&self, create: CreateTable) -> Result<Table> {
         let format = file_format(create.file_format)?;
         let comment = create.comment.map(|comment| ("comment".to_owned(), comment));
-        let mut table = Table {
+        Ok(Table {
             storage: StorageDescriptor {
                 columns: hive_columns(&create.columns)?,
                 location: stored_location(&create.location)?,
@@ -24,14 +36,7 @@ impl Runner<'_> {
             partition_keys: create.partition_keys.iter().map(partition_key).try_collect()?,
             parameters: comment.into_iter().chain(create.properties).collect(),
             ..self.new_table(&create.table).await?
-        };
-        if table.storage.columns.is_empty() {
-            let column = |(name, ty)| HiveColumn { name, hive_type: hive_type_text(&ty), ..HiveColumn::default() };
-            table.storage.columns = avro_columns(&table)?.into_iter().map(column).collect();
-        }
-        check_columns(&table)?;
-        let created = self.catalog.create_table(table).await.map_err(|error| error.at(create.table.position));
-        excuse(created, create.if_not_exists, &[ErrorCode::TableAlreadyExists])
+        })
     }
 }
 
@@ -81,7 +86,7 @@ fn partition_key(definition: &ColumnDefinition) -> Result<HiveColumn> {
     Ok(key)
 }
 
-fn file_format(format: Option<FileFormat>) -> Result<StorageDescriptor> {
+pub(super) fn file_format(format: Option<FileFormat>) -> Result<StorageDescriptor> {
     let text = StoredAs::TextFile.descriptor();
     match format {
         None => Ok(text),

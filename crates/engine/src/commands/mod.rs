@@ -9,7 +9,7 @@ mod partitions;
 mod repair;
 mod reports;
 mod show;
-mod show_create;
+pub(crate) mod show_create;
 mod views;
 
 use std::sync::Arc;

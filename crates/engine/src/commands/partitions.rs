@@ -20,12 +20,16 @@ impl Runner<'_> {
         let folder = Location::parse(&table.storage.location)?;
         let mut partitions = Vec::new();
         for (spec, location) in specs {
-            let values = all_values(table, &spec)?;
+            let (values, is_given) = (all_values(table, &spec)?, location.is_some());
             let location = match location {
                 Some(location) => stored_location(&location)?,
                 None => folder.join(&partition_name(&table.partition_keys, &values)).to_string(),
             };
-            partitions.push(Partition { values, location, ..Partition::default() });
+            let mut partition = Partition { values, location, ..Partition::default() };
+            if is_given {
+                self.statement.flag_manifest(table, &mut partition).await?;
+            }
+            partitions.push(partition);
         }
         let if_exists = if if_not_exists { IfExists::Skip } else { IfExists::Fail };
         self.catalog.add_partitions(table, partitions, if_exists).await
@@ -49,8 +53,10 @@ impl Runner<'_> {
     }
 
     pub(super) async fn move_partition(&self, table: &Table, spec: &PartitionSpec, location: &str) -> Result<()> {
-        let location = stored_location(location)?;
-        self.change_partition(table, spec, |old| Partition { location: location.clone(), size: None, ..old }).await
+        let mut moved =
+            Partition { location: stored_location(location)?, size: None, ..self.partition(table, spec).await? };
+        self.statement.flag_manifest(table, &mut moved).await?;
+        self.change_partition(table, spec, |old| Partition { storage: old.storage, ..moved.clone() }).await
     }
 
     async fn change_partition(

@@ -23,6 +23,26 @@ pub fn table(table: &Table, is_qualified: bool) -> String {
     clauses.into_iter().flatten().join("\n")
 }
 
+/// In Redshift's dialect, under the name that it has there.
+pub fn external_table(name: &QualifiedName, table: &Table) -> String {
+    use owlake_syntax::redshift::{quote_name, quote_string};
+    let storage = &table.storage;
+    let column = |column: &HiveColumn| format!("{} {}", quote_name(&column.name), column.hive_type);
+    let property = |(key, value): (&String, &String)| format!("{}={}", quote_string(key), quote_string(value));
+    let name = name.database.split('.').chain([name.name.as_str()]).map(quote_name).join(".");
+    let clauses = [
+        list(&format!("CREATE EXTERNAL TABLE {name} "), storage.columns.iter().map(column)),
+        list("PARTITIONED BY ", table.partition_keys.iter().map(column)),
+        Some(format!("ROW FORMAT SERDE {}", quote_string(&storage.serde))),
+        list("WITH SERDEPROPERTIES ", storage.serde_parameters.iter().map(property)),
+        Some(format!("STORED AS INPUTFORMAT {}", quote_string(&storage.input_format))),
+        Some(format!("OUTPUTFORMAT {}", quote_string(&storage.output_format))),
+        Some(format!("LOCATION {}", quote_string(&storage.location))),
+        list("TABLE PROPERTIES ", table.parameters.iter().map(property)),
+    ];
+    clauses.into_iter().flatten().join("\n") + ";"
+}
+
 pub fn view(table: &Table, view: &View) -> String {
     let names = view.columns.iter().map(|column| query_name(&column.name));
     let kind = if view.materialization.is_some() { "MATERIALIZED VIEW" } else { "VIEW" };

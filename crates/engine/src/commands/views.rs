@@ -5,7 +5,6 @@ use owlake_syntax::parse_query;
 
 use super::create_table::check_columns;
 use super::{Runner, excuse, kind_of};
-use crate::resolve;
 use crate::write::named;
 
 impl Runner<'_> {
@@ -16,7 +15,7 @@ impl Runner<'_> {
         if may_skip && self.catalog.table(&table.database, &table.name).await?.is_some() {
             return Ok(());
         }
-        let analyzed = resolve::analyze_view(&query, &table, self.catalog, self.scans, self.context).await?;
+        let analyzed = self.statement.analyze_view(&query, &table)?;
         let columns = named(analyzed.columns, &create.column_names, &create.sql)
             .map_err(|error| error.at(create.view.position))?;
         table.storage.columns = columns.iter().map(HiveColumn::from).collect();

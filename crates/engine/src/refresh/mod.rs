@@ -94,7 +94,7 @@ impl Statement {
         require_kept_state(view, query)
     }
 
-    fn pin_state(&self, owner: &str) {
+    pub(crate) fn pin_state(&self, owner: &str) {
         if let Some(state) = self.scans.store().saved_state() {
             state.pin(owner);
         }

@@ -13,11 +13,11 @@ pub(super) struct RunLock {
 }
 
 impl RunLock {
-    /// For a scheduler: `None` while any refresh of the report runs.
-    pub fn claim(home: &Path, report: &QualifiedName) -> Result<Option<Self>> {
+    /// For a scheduler: `None` while any refresh of the report or view runs. `kind` says which it is.
+    pub fn claim(home: &Path, kind: &str, report: &QualifiedName) -> Result<Option<Self>> {
         let unusable =
-            |cause| error!(HiveFilesystemError, "Can't lock report '{report}' in {}: {cause}", home.display());
-        let file = open(home, report).map_err(unusable)?;
+            |cause| error!(HiveFilesystemError, "Can't lock {kind} '{report}' in {}: {cause}", home.display());
+        let file = open(home, kind, report).map_err(unusable)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Self { _file: file })),
             Err(TryLockError::WouldBlock) => Ok(None),
@@ -27,14 +27,14 @@ impl RunLock {
 
     /// For a refresh that runs whatever else does. The lock only saves work, so it may go without.
     pub fn join(home: &Path, report: &QualifiedName) -> Option<Self> {
-        let file = open(home, report).ok()?;
+        let file = open(home, "report", report).ok()?;
         file.try_lock_shared().ok().map(|()| Self { _file: file })
     }
 }
 
-fn open(home: &Path, report: &QualifiedName) -> io::Result<File> {
+fn open(home: &Path, kind: &str, report: &QualifiedName) -> io::Result<File> {
     let folder = home.join("locks");
     fs::create_dir_all(&folder)?;
-    let name = format!("report-{:016x}", XxHash64::oneshot(0, report.to_string().as_bytes()));
+    let name = format!("{kind}-{:016x}", XxHash64::oneshot(0, report.to_string().as_bytes()));
     File::options().create(true).append(true).read(true).open(folder.join(name))
 }

@@ -1,4 +1,4 @@
-//! Runs each scheduled report once in each of its slots: the multiples of its interval since 1970, in UTC.
+//! Runs each scheduled refresh once in each of its slots: the multiples of its interval since 1970, in UTC.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -7,9 +7,9 @@ use chrono::{DateTime, Utc};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use itertools::Itertools;
-use owlake_base::{Error, Result};
-use owlake_catalog::{QualifiedName, QueryState, Report, ReportStatus};
-use owlake_syntax::ddl::quote_name;
+use owlake_base::{Dialect, Error, Result};
+use owlake_catalog::{Object, QualifiedName, QueryState, ReportStatus};
+use owlake_syntax::{ddl, redshift};
 use tokio::time::{MissedTickBehavior, interval};
 use tokio_util::sync::CancellationToken;
 
@@ -18,22 +18,37 @@ use crate::{Engine, Session, SessionOptions, Summary};
 
 /// Other processes change the catalog, and tell nobody.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
-const MAX_RUNNING_REPORTS: usize = 4;
+const MAX_RUNNING_REFRESHES: usize = 4;
 
 pub struct Scheduler {
     session: Session,
-    running: HashSet<QualifiedName>,
-    /// When this process last started each report, in case the run could not be recorded.
-    started: HashMap<QualifiedName, (Report, DateTime<Utc>)>,
+    running: HashSet<Target>,
+    /// When this process last started each, and with what definition, in case the run left no record.
+    started: HashMap<Target, (String, DateTime<Utc>)>,
 }
 
 pub enum ScheduleEvent {
     Ran {
-        report: QualifiedName,
+        /// A report or a materialized view.
+        name: QualifiedName,
         summary: Box<Summary>,
     },
     /// The schedules could not be read or claimed. It is told once, and the scheduler keeps trying.
     Trouble(Error),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+enum Target {
+    Report(QualifiedName),
+    /// One of the warehouse's materialized views.
+    View(QualifiedName),
+}
+
+struct Job {
+    target: Target,
+    definition: String,
+    interval_seconds: u64,
+    last_start: Option<DateTime<Utc>>,
 }
 
 impl Scheduler {
@@ -52,16 +67,16 @@ impl Scheduler {
         loop {
             tokio::select! {
                 biased;
-                Some((report, summary)) = runs.next() => {
-                    self.running.remove(&report);
-                    tell(ScheduleEvent::Ran { report, summary });
+                Some((target, event)) = runs.next() => {
+                    self.running.remove(&target);
+                    tell(event);
                     polls.reset_immediately();
                 }
                 () = stop.cancelled() => break,
                 _ = polls.tick() => {
                     let session = self.session.clone();
-                    let start = |report, lock| runs.push(refresh(session.clone(), report, lock, stop));
-                    let trouble = self.start_due_reports(start).await.err();
+                    let start = |target, lock| runs.push(refresh(session.clone(), target, lock, stop));
+                    let trouble = self.start_due_jobs(start).await.err();
                     if let Some(new) = trouble.clone().filter(|_| trouble != last_trouble) {
                         tell(ScheduleEvent::Trouble(new));
                     }
@@ -69,57 +84,92 @@ impl Scheduler {
                 }
             }
         }
-        while let Some((report, summary)) = runs.next().await {
-            tell(ScheduleEvent::Ran { report, summary });
+        while let Some((_, event)) = runs.next().await {
+            tell(event);
         }
     }
 
-    async fn start_due_reports(&mut self, mut start: impl FnMut(QualifiedName, RunLock)) -> Result<()> {
+    async fn start_due_jobs(&mut self, mut start: impl FnMut(Target, RunLock)) -> Result<()> {
         let engine = self.session.engine.clone();
-        let reports = engine.catalog.reports().await?;
-        let defined: HashMap<_, _> = reports.iter().map(|status| (&status.report.name, &status.report)).collect();
-        self.started.retain(|name, (report, _)| defined.get(name) == Some(&&*report));
+        let (reports, warehouse) = (engine.catalog.reports().await?, engine.catalog.warehouse().await?);
+        let views = warehouse.objects.iter().filter_map(|(name, object)| Job::of_view(name, object));
+        let jobs = reports.iter().filter_map(Job::of_report).chain(views).collect_vec();
+        let defined: HashMap<_, _> = jobs.iter().map(|job| (&job.target, &job.definition)).collect();
+        self.started.retain(|target, (definition, _)| defined.get(target) == Some(&&*definition));
 
-        let due = reports.iter().filter(|status| self.is_due(status));
-        let longest_waiting_first = due.sorted_by_key(|status| status.last_run.as_ref().map(|run| run.started_at));
+        let longest_waiting_first = jobs.iter().filter(|job| self.is_due(job)).sorted_by_key(|job| job.last_start);
         let mut outcome = Ok(());
-        for name in longest_waiting_first.map(|status| &status.report.name) {
-            if self.running.len() >= MAX_RUNNING_REPORTS {
+        for target in longest_waiting_first.map(|job| &job.target) {
+            if self.running.len() >= MAX_RUNNING_REFRESHES {
                 break;
             }
-            let claim = RunLock::claim(&engine.home, name).map_err(|cause| outcome = Err(cause));
-            let Ok(Some(lock)) = claim else { continue };
+            let claim = match target {
+                Target::Report(name) => RunLock::claim(&engine.home, "report", name),
+                Target::View(name) => RunLock::claim(&engine.home, "view", name),
+            };
+            let Ok(Some(lock)) = claim.map_err(|cause| outcome = Err(cause)) else { continue };
             // Another process may have run it since we looked.
-            if let Some(status) = engine.catalog.report(name).await?.filter(|status| self.is_due(status)) {
-                self.running.insert(name.clone());
-                self.started.insert(name.clone(), (status.report, Utc::now()));
-                start(name.clone(), lock);
+            let job = match target {
+                Target::Report(name) => engine.catalog.report(name).await?.as_ref().and_then(Job::of_report),
+                Target::View(name) => {
+                    engine.catalog.warehouse().await?.objects.get(name).and_then(|it| Job::of_view(name, it))
+                }
+            };
+            if let Some(job) = job.filter(|job| self.is_due(job)) {
+                self.running.insert(target.clone());
+                self.started.insert(target.clone(), (job.definition, Utc::now()));
+                start(job.target, lock);
             }
         }
         outcome
     }
 
+    fn is_due(&self, job: &Job) -> bool {
+        let slot = |time: DateTime<Utc>| time.timestamp().checked_div_euclid(job.interval_seconds.cast_signed());
+        let mut starts = job.last_start.into_iter().chain(self.started.get(&job.target).map(|(_, time)| *time));
+        !self.running.contains(&job.target) && !starts.any(|start| slot(start) == slot(Utc::now()))
+    }
+}
+
+impl Job {
     /// A run that was cancelled or killed leaves its slot open. One that failed does not.
-    fn is_due(&self, status: &ReportStatus) -> bool {
-        let ReportStatus { report, last_run, .. } = status;
-        let Some(seconds) = report.interval_seconds else { return false };
-        let slot = |time: DateTime<Utc>| time.timestamp().checked_div_euclid(seconds.cast_signed());
-        let recorded = last_run.iter().filter(|run| run.state != QueryState::Cancelled).map(|run| run.started_at);
-        let mut starts = recorded.chain(self.started.get(&report.name).map(|(_, time)| *time));
-        !self.running.contains(&report.name) && !starts.any(|start| slot(start) == slot(Utc::now()))
+    fn of_report(ReportStatus { report, last_run, .. }: &ReportStatus) -> Option<Self> {
+        Some(Self {
+            target: Target::Report(report.name.clone()),
+            interval_seconds: report.interval_seconds?,
+            definition: format!("{report:?}"),
+            last_start: last_run.as_ref().filter(|run| run.state != QueryState::Cancelled).map(|run| run.started_at),
+        })
+    }
+
+    fn of_view(name: &QualifiedName, object: &Object) -> Option<Self> {
+        let source = object.table()?.source.as_ref()?;
+        Some(Self {
+            target: Target::View(name.clone()),
+            interval_seconds: source.interval_seconds?,
+            definition: source.view.sql.clone(),
+            last_start: Some(source.refreshed_at),
+        })
     }
 }
 
 async fn refresh(
     session: Session,
-    report: QualifiedName,
+    target: Target,
     _lock: RunLock,
     stop: &CancellationToken,
-) -> (QualifiedName, Box<Summary>) {
-    let sql = format!("REFRESH REPORT {}.{}", quote_name(&report.database), quote_name(&report.name));
-    let mut execution = session.execute(&sql);
+) -> (Target, ScheduleEvent) {
+    let (Target::Report(name) | Target::View(name)) = target.clone();
+    let quoted = |quote: fn(&str) -> String| format!("{}.{}", quote(&name.database), quote(&name.name));
+    let mut execution = match target {
+        Target::Report(_) => session.execute(&format!("REFRESH REPORT {}", quoted(ddl::quote_name))),
+        Target::View(_) => {
+            Session::new(session.engine, SessionOptions { dialect: Dialect::Redshift, ..Default::default() })
+                .execute(&format!("REFRESH MATERIALIZED VIEW {}", quoted(redshift::quote_name)))
+        }
+    };
     if stop.run_until_cancelled(execution.next()).await.is_none() {
         execution.cancel();
     }
-    (report, Box::new(execution.finish().await))
+    (target, ScheduleEvent::Ran { name, summary: Box::new(execution.finish().await) })
 }

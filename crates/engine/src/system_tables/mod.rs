@@ -3,6 +3,7 @@
 mod history;
 mod information_schema;
 mod partitions;
+pub(crate) mod redshift;
 mod reports;
 mod rows;
 

@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringViewArray, TimestampMicrosecondArray,
+    ArrayRef, BooleanArray, Float64Array, Int32Array, Int64Array, RecordBatch, StringViewArray,
+    TimestampMicrosecondArray,
 };
 use chrono::{DateTime, Utc};
 use owlake_base::{Column, Result, Type};
@@ -57,6 +58,23 @@ impl<'a, T> RowsBuilder<'a, T> {
     pub fn optional_bigint(self, name: &str, value: impl Fn(&T) -> Option<u64>) -> Self {
         let array = Int64Array::from_iter(self.items.iter().map(|item| value(item).map(u64::cast_signed)));
         self.with(name, Type::BigInt, Arc::new(array))
+    }
+
+    pub fn integer<N: TryInto<i32>>(self, name: &str, value: impl Fn(&T) -> N) -> Self {
+        self.optional_integer(name, |item| Some(value(item)))
+    }
+
+    pub fn optional_integer<N: TryInto<i32>>(self, name: &str, value: impl Fn(&T) -> Option<N>) -> Self {
+        let array =
+            Int32Array::from_iter(self.items.iter().map(|item| Some(value(item)?.try_into().unwrap_or(i32::MAX))));
+        self.with(name, Type::Integer, Arc::new(array))
+    }
+
+    /// A timestamp with microseconds.
+    pub fn instant(self, name: &str, value: impl Fn(&T) -> DateTime<Utc>) -> Self {
+        let array =
+            TimestampMicrosecondArray::from_iter_values(self.items.iter().map(|item| value(item).timestamp_micros()));
+        self.with(name, Type::Timestamp(6), Arc::new(array))
     }
 
     pub fn double(self, name: &str, value: impl Fn(&T) -> f64) -> Self {

@@ -33,7 +33,7 @@ pub(crate) fn named(columns: Vec<Column>, listed: &[Name], sql: &str) -> Result<
 }
 
 /// The column as a Hive table declares it, if one can.
-pub(super) fn stored(Column { name, ty }: &Column) -> Result<HiveColumn> {
+pub(crate) fn stored(Column { name, ty }: &Column) -> Result<HiveColumn> {
     let ty = stored_type(ty).ok_or_else(|| {
         error!(NotSupported, "Unsupported Hive type: {ty}, in column '{name}'").with_hint(
             "CAST it. Tables hold timestamps to the millisecond and without a zone, and rows whose fields have names."
@@ -62,7 +62,7 @@ fn stored_type(ty: &Type) -> Option<Type> {
 }
 
 /// For each of the table's columns, the query's column that an INSERT fills it from.
-pub(super) fn sources(table: &Table, listed: &[Name], given: &[Column]) -> Result<Vec<Option<usize>>> {
+pub(crate) fn positions(table: &Table, listed: &[Name]) -> Result<Vec<Option<usize>>> {
     let names = || table.columns().map(|column| &column.name);
     if let Some(name) = listed.iter().find(|name| !names().contains(&name.text)) {
         return Err(error!(ColumnNotFound, "Insert column name does not exist in target table: {}", name.text)
@@ -77,7 +77,12 @@ pub(super) fn sources(table: &Table, listed: &[Name], given: &[Column]) -> Resul
         [] => Some(position),
         _ => listed.iter().position(|listed| listed.text == *name),
     };
-    let sources = names().enumerate().map(source).collect_vec();
+    Ok(names().enumerate().map(source).collect())
+}
+
+/// The same, if Athena would store the query's types in the table's.
+pub(super) fn sources(table: &Table, listed: &[Name], given: &[Column]) -> Result<Vec<Option<usize>>> {
+    let sources = positions(table, listed)?;
     let filled = table.columns().zip(&sources).filter_map(|(column, source)| Some(((*source)?, column)));
     let wanted: Vec<Type> = filled.sorted_by_key(|(source, _)| *source).map(|(_, column)| column.ty()).try_collect()?;
     if wanted.len() != given.len() || !given.iter().zip(&wanted).all(|(given, wanted)| can_store(&given.ty, wanted)) {
@@ -98,7 +103,7 @@ fn can_store(given: &Type, wanted: &Type) -> bool {
 }
 
 /// The table's columns in their order and types, and then the bucket's number if it has buckets.
-pub(super) fn shape(
+pub(crate) fn shape(
     values: Vec<(String, Typed)>,
     table: &Table,
     sources: &[Option<usize>],
@@ -106,8 +111,8 @@ pub(super) fn shape(
 ) -> Result<Vec<(String, Typed)>> {
     let column = |(column, source): (&HiveColumn, &Option<usize>)| {
         let value = match source.and_then(|source| values.get(source)) {
-            Some((_, value)) => fitted(value.clone(), column, context)?,
-            None => Typed::null(column.ty()?)?,
+            Some((_, value)) => fitted(value.clone(), column, table.type_of(column)?, context)?,
+            None => Typed::null(table.type_of(column)?)?,
         };
         Ok((column.name.clone(), value))
     };
@@ -120,8 +125,7 @@ pub(super) fn shape(
     Ok(shaped)
 }
 
-fn fitted(value: Typed, column: &HiveColumn, context: &Context) -> Result<Typed> {
-    let ty = column.ty()?;
+fn fitted(value: Typed, column: &HiveColumn, ty: Type, context: &Context) -> Result<Typed> {
     let (Type::Char(length) | Type::Varchar(Some(length))) = ty else { return cast(value, &ty) };
     if let Type::Char(given) | Type::Varchar(Some(given)) = value.ty
         && given <= length

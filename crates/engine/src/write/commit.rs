@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use itertools::Itertools;
 use owlake_base::{Result, bail};
 use owlake_catalog::{Catalog, DataSize, IfExists, Partition, Table};
-use owlake_storage::{Location, Staging};
+use owlake_storage::{Location, PutCondition, Staging, Store};
 use parking_lot::Mutex;
 
 const ROW_COUNT: &str = "numRows";
@@ -23,6 +24,9 @@ pub(crate) struct PendingWrite {
     pub(super) registration: Registration,
     pub(super) staging: Arc<Staging>,
     files: Mutex<Vec<NewFile>>,
+    /// This and the next wait until the new files are in place.
+    obsolete: Mutex<Vec<Location>>,
+    manifest: Mutex<Option<(Location, Bytes)>>,
 }
 
 pub(super) struct NewFile {
@@ -44,15 +48,36 @@ pub struct Written {
 
 impl PendingWrite {
     pub(super) fn new(table: Arc<Table>, registration: Registration, staging: Arc<Staging>) -> Self {
-        Self { table, registration, staging, files: Mutex::default() }
+        Self {
+            table,
+            registration,
+            staging,
+            files: Mutex::default(),
+            obsolete: Mutex::default(),
+            manifest: Mutex::default(),
+        }
     }
 
     pub(super) fn add(&self, file: NewFile) {
         self.files.lock().push(file);
     }
 
+    /// Each with its rows and bytes, in order.
+    pub fn files(&self) -> Vec<(Location, u64, u64)> {
+        self.files.lock().iter().map(|file| (file.location.clone(), file.rows, file.bytes)).sorted().collect()
+    }
+
+    /// Those that the write has replaced are spared.
+    pub fn delete_afterwards(&self, old: Vec<Location>) {
+        *self.obsolete.lock() = old;
+    }
+
+    pub fn put_afterwards(&self, location: Location, manifest: Bytes) {
+        *self.manifest.lock() = Some((location, manifest));
+    }
+
     /// After a failure, call [`Self::abandon`].
-    pub async fn commit(&self, catalog: &dyn Catalog) -> Result<Written> {
+    pub async fn commit(&self, catalog: &dyn Catalog, store: &Store) -> Result<Written> {
         let files = std::mem::take(&mut *self.files.lock());
         let written = Written {
             rows: files.iter().map(|file| file.rows).sum(),
@@ -82,7 +107,15 @@ impl PendingWrite {
                 // Sizes and counts are only estimates, so a race that loses them must not undo the rows.
                 self.update_statistics(catalog, grown, written.rows).await.ok();
             }
-            Registration::None => {}
+            Registration::None => {
+                let (obsolete, manifest) = (std::mem::take(&mut *self.obsolete.lock()), self.manifest.lock().take());
+                for old in obsolete.iter().filter(|old| written.files.binary_search(old).is_err()) {
+                    store.delete(old).await?;
+                }
+                if let Some((location, bytes)) = manifest {
+                    store.put(&location, bytes, "application/json", PutCondition::Always).await?;
+                }
+            }
         }
         Ok(written)
     }
@@ -99,7 +132,7 @@ impl PendingWrite {
     ) -> Result<()> {
         catalog.replace_partitions(&self.table, grown).await?;
         let old = self.current_table(catalog).await?;
-        if let Some(count) = old.parameters.get(ROW_COUNT).and_then(|count| count.parse::<u64>().ok()) {
+        if let Some(count) = old.parameters.get(ROW_COUNT).and_then(|count| count.trim().parse::<u64>().ok()) {
             let mut new = Table::clone(&old);
             new.parameters.insert(ROW_COUNT.to_owned(), count.saturating_add(rows).to_string());
             catalog.replace_table(&old, new).await?;

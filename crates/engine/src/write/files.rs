@@ -8,6 +8,7 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::partition;
 use arrow::datatypes::Int32Type;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
 use futures::TryStreamExt;
 use itertools::Itertools;
@@ -32,7 +33,28 @@ pub(super) struct FileWriter {
     statement: Statement,
     pending: Arc<PendingWrite>,
     format: WriteFormat,
+    layout: FileLayout,
     files: AtomicUsize,
+}
+
+pub(crate) struct FileLayout {
+    pub max_bytes: u64,
+    /// Whether each thread may write files of its own.
+    pub is_parallel: bool,
+    /// Names a file by its number. With it, a write of no rows still makes a file.
+    pub name: Option<Box<dyn Fn(usize) -> String + Send + Sync>>,
+}
+
+impl FileLayout {
+    pub(super) fn of(table: &Table) -> Result<Self> {
+        let max_bytes = match table.parameters.get("write.maxfilesize.mb").map(|text| text.trim().parse::<u64>()) {
+            None => MAX_FILE_BYTES,
+            Some(Ok(megabytes @ 5..=6200)) => megabytes << 20,
+            Some(_) => bail!(InvalidTableProperty, "Property 'write.maxfilesize.mb' must be from 5 to 6200"),
+        };
+        let is_parallel = !table.parameters.get("write.parallel").is_some_and(|text| text.eq_ignore_ascii_case("off"));
+        Ok(Self { max_bytes, is_parallel, name: None })
+    }
 }
 
 /// What the rows of one file have in common.
@@ -63,8 +85,13 @@ pub(super) fn require_writable(table: &Table) -> Result<()> {
 }
 
 impl FileWriter {
-    pub fn new(statement: &Statement, pending: Arc<PendingWrite>, format: WriteFormat) -> Arc<Self> {
-        Arc::new(Self { statement: statement.clone(), pending, format, files: AtomicUsize::new(0) })
+    pub fn new(
+        statement: &Statement,
+        pending: Arc<PendingWrite>,
+        format: WriteFormat,
+        layout: FileLayout,
+    ) -> Arc<Self> {
+        Arc::new(Self { statement: statement.clone(), pending, format, layout, files: AtomicUsize::new(0) })
     }
 
     pub fn arrange(&self, planner: &Planner, plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
@@ -73,7 +100,10 @@ impl FileWriter {
         let position = |name: &String| storage.columns.iter().position(|column| column.name == *name);
         let sorted_by = storage.bucketing.iter().flat_map(|bucketing| &bucketing.sorted_by);
         let order = sorted_by.filter_map(|column| Some((position(&column.name)?, column.ascending))).collect_vec();
-        planner.cluster(plan, &places, &order)
+        let plan = planner.cluster(plan, &places, &order)?;
+        // Rows of one partition must stay together, and are in one stream already.
+        let gathers = !self.layout.is_parallel && places.is_empty();
+        Ok(if gathers { Arc::new(CoalescePartitionsExec::new(plan)) } else { plan })
     }
 
     pub async fn run(self: Arc<Self>, plan: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Result<()> {
@@ -83,6 +113,9 @@ impl FileWriter {
         }
         while let Some(ended) = streams.join_next().await {
             ended.map_err(task_error)??;
+        }
+        if self.layout.name.is_some() && self.files.load(Relaxed) == 0 && self.pending.table.partition_keys.is_empty() {
+            self.close(self.open(Place { values: Vec::new(), bucket: None }).await?).await?;
         }
         self.format.warning().into_iter().for_each(|warning| self.statement.warn(warning));
         Ok(())
@@ -96,7 +129,7 @@ impl FileWriter {
             let whole = std::iter::once(0..batch.num_rows()).filter(|rows| !rows.is_empty());
             for run in if places.is_empty() { whole.collect() } else { partition(places)?.ranges() } {
                 let place = self.place(places, run.start)?;
-                let is_full = |open: &OpenFile| place.bucket.is_none() && open.upload.size() >= MAX_FILE_BYTES;
+                let is_full = |open: &OpenFile| place.bucket.is_none() && open.upload.size() >= self.layout.max_bytes;
                 if let Some(open) = current.take_if(|open| open.place != place || is_full(open)) {
                     self.close(open).await?;
                 }
@@ -133,6 +166,7 @@ impl FileWriter {
     async fn open(&self, place: Place) -> Result<OpenFile> {
         let (id, number) = (&self.statement.id, self.files.fetch_add(1, Relaxed));
         let name = match place.bucket {
+            _ if let Some(name) = &self.layout.name => name(number),
             // Hive and Trino read a file's bucket from the start of its name.
             Some(bucket) => format!("{bucket:06}_0_{id}_{number:05}{}", self.format.extension()),
             None => format!("{id}_{number:05}{}", self.format.extension()),

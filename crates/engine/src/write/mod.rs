@@ -9,24 +9,23 @@ mod properties;
 use std::sync::Arc;
 
 use itertools::Itertools;
+use owlake_analyzer::Shape;
 use owlake_base::{Column, Result, bail, error};
 use owlake_catalog::{HiveColumn, Table, is_hidden};
 use owlake_formats::WriteFormat;
+use owlake_optimizer::Analyzed;
 use owlake_storage::{ListRequest, Location, Staging};
 use owlake_syntax::ast;
 use owlake_syntax::ddl::{Name, TableKind};
 use owlake_syntax::write::{NewTable, Property, Target, Write};
 
-pub(crate) use self::columns::named;
+pub(crate) use self::columns::{named, positions, shape, stored as stored_column};
 pub use self::commit::Written;
 pub(crate) use self::commit::{PendingWrite, Registration};
+pub(crate) use self::files::FileLayout;
 use self::files::FileWriter;
 use crate::commands::{Runner, check_columns};
-use crate::resolve;
 use crate::statement::Statement;
-
-/// The most that one file holds in memory, as a row group or stripe.
-const MAX_BLOCK_BYTES: u64 = 128 << 20;
 
 /// Where a write's rows go.
 struct Destination {
@@ -57,28 +56,54 @@ impl Statement {
             }
         };
         let Destination { table, sources, registration } = destination;
-        files::require_writable(&table)?;
-        let (table, engine) = (Arc::new(table), &self.session.engine);
-        let block_bytes = MAX_BLOCK_BYTES.min(engine.memory_limit / 4 / engine.threads() as u64);
-        let format = WriteFormat::new(&table, block_bytes as usize)?;
+        let table = Arc::new(table);
         let shape = |values| columns::shape(values, &table, &sources, &self.context);
-        let (analyzed, _) =
-            resolve::analyze(&query, parameters, &shape, &engine.catalog, &self.scans, &self.context).await?;
+        let has_rows = !matches!(target, Target::NewTable(NewTable { with_data: false, .. }));
+        self.write_table(table.clone(), registration, has_rows.then_some((&query, parameters, &shape))).await.map(drop)
+    }
+
+    /// Stages the rows of a query, whose shape gives it the table's columns. Says how many there are.
+    pub(crate) async fn write_table(
+        &self,
+        table: Arc<Table>,
+        registration: Registration,
+        rows: Option<(&ast::Query, &[ast::Expr], Shape<'_>)>,
+    ) -> Result<u64> {
+        files::require_writable(&table)?;
+        let layout = FileLayout::of(&table)?;
+        let format = WriteFormat::new(&table, self.session.engine.block_bytes().min(layout.max_bytes as usize / 4))?;
+        let analyzed = match rows {
+            Some((query, parameters, shape)) => Some(self.analyze_shaped(query, parameters, shape).await?.0),
+            None => None,
+        };
         if registration != Registration::Partitions {
             self.require_empty(&Location::parse(&table.storage.location)?).await?;
         }
-
-        let staging = Staging::new(self.scans.store().clone(), registration != Registration::NewTable);
-        let pending = Arc::new(PendingWrite::new(table, registration, staging));
-        self.facts.lock().write = Some(pending.clone());
-        if matches!(target, Target::NewTable(NewTable { with_data: false, .. })) {
-            return Ok(());
+        let pending = self.begin_write(table, registration);
+        match analyzed {
+            Some(analyzed) => self.write_files(&pending, format, layout, &analyzed).await,
+            None => Ok(0),
         }
-        let planner = engine.planner()?;
-        let writer = FileWriter::new(self, pending, format);
-        let plan = writer.arrange(&planner, planner.plan(&analyzed, &self.siblings).await?)?;
-        self.facts.lock().execution_began.get_or_insert(self.started.elapsed());
-        writer.run(plan, planner.task_context()).await
+    }
+
+    pub(crate) fn begin_write(&self, table: Arc<Table>, registration: Registration) -> Arc<PendingWrite> {
+        let staging = Staging::new(self.scans.store().clone(), registration != Registration::NewTable);
+        self.facts.lock().write.insert(Arc::new(PendingWrite::new(table, registration, staging))).clone()
+    }
+
+    pub(crate) async fn write_files(
+        &self,
+        pending: &Arc<PendingWrite>,
+        format: WriteFormat,
+        layout: FileLayout,
+        analyzed: &Analyzed,
+    ) -> Result<u64> {
+        let planner = self.session.engine.planner()?;
+        let writer = FileWriter::new(self, pending.clone(), format, layout);
+        let plan = writer.arrange(&planner, planner.plan(analyzed, &self.siblings).await?)?;
+        self.note_execution();
+        writer.run(plan, planner.task_context()).await?;
+        Ok(pending.files().iter().map(|(_, rows, _)| rows).sum())
     }
 
     /// `None` if it exists and may.

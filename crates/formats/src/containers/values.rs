@@ -80,6 +80,9 @@ impl Scalar<'_> {
             (Self::Timestamp { microseconds }, Values::Integer(values)) if *ty == Type::Date => {
                 values.append_value(microseconds.div_euclid(MICROSECONDS_PER_DAY));
             }
+            (Self::Timestamp { microseconds }, Values::Integer(values)) if *ty == Type::Timestamp(6) => {
+                values.append_value(microseconds);
+            }
             (Self::Timestamp { microseconds }, Values::Integer(values)) if matches!(ty, Type::Timestamp(_)) => {
                 let rounded = microseconds.checked_add(500).and_then(|sum| sum.div_euclid(1000).checked_mul(1000));
                 values.append_value(rounded.ok_or_else(too_large)?);

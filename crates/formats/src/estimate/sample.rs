@@ -27,7 +27,7 @@ pub(super) struct Sample {
 /// Failures are left for the scan to report, since a join may yet prune the partition that has them.
 pub(super) async fn take(table: &LakeTable, partitions: &[Arc<ScanPartition>]) -> Sample {
     let folders = choose_folders(partitions);
-    let mut lister = Lister::new(table.scans.clone(), &folders, MAX_CONCURRENT_LISTS);
+    let mut lister = Lister::new(table, &folders, MAX_CONCURRENT_LISTS);
     let mut files = Vec::new();
     for _ in 0..MAX_PAGES {
         let Ok(Some(page)) = lister.next_page().await else { break };

@@ -9,7 +9,7 @@ mod json;
 mod layout;
 mod merge;
 mod sample;
-mod self_describing;
+pub(crate) mod self_describing;
 
 use std::sync::Arc;
 

@@ -12,7 +12,7 @@ use crate::containers::{avro_file_columns, orc_file_columns};
 use crate::reader::ScanFile;
 
 /// `None` if the file does not start as one of these formats does.
-pub(super) async fn schema(file: &ScanFile, start: &Bytes) -> Result<Option<(StoredAs, Vec<Column>)>> {
+pub(crate) async fn schema(file: &ScanFile, start: &Bytes) -> Result<Option<(StoredAs, Vec<Column>)>> {
     // Text that starts with the same letters goes on with printable ones.
     let is_binary = start.iter().take(64).any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace());
     let (format, fields) = match &start[..] {

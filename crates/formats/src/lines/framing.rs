@@ -14,6 +14,10 @@ pub(super) enum Framing {
     /// Lines that go on while a quote is open. It holds the separator, quote and escape.
     QuotedLines([u8; 3]),
     JsonElements(JsonElements),
+    /// Lines that end at LF, unless a backslash comes before it.
+    EscapedLines,
+    /// Objects or arrays, one after another, each on as many lines as it likes.
+    JsonValues,
 }
 
 /// The start of a text.
@@ -33,6 +37,8 @@ impl Framing {
             Self::JsonLines => line(text, 0, is_last).or_else(|| json_framing::leading_objects(text)),
             Self::QuotedLines(special_bytes) => quoted_line(text, *special_bytes, is_last)?,
             Self::JsonElements(elements) => elements.next(text, is_last)?,
+            Self::EscapedLines => escaped_line(text, is_last),
+            Self::JsonValues => json_value(text, is_last),
         })
     }
 
@@ -53,6 +59,34 @@ pub(super) fn line(text: &[u8], from: usize, is_last: bool) -> Option<Frame> {
         _ => 1,
     };
     Some(Frame { length: end + ending_length, record: Some(0..end), line_ends: 1 })
+}
+
+fn escaped_line(text: &[u8], is_last: bool) -> Option<Frame> {
+    let mut position = 0;
+    while let Some(length) = memchr::memchr3(b'\\', b'\n', b'\r', &text[position..])
+        && text[position + length] == b'\\'
+    {
+        position = text.len().min(position + length + 2);
+    }
+    let inner_line_ends = memchr::memchr_iter(b'\n', &text[..position]).count() as u64;
+    line(text, position, is_last).map(|frame| Frame { line_ends: 1 + inner_line_ends, ..frame })
+}
+
+/// Text that is no JSON is a record up to its line's end, for the reader to refuse.
+fn json_value(text: &[u8], is_last: bool) -> Option<Frame> {
+    let frame = |length: usize, is_record: bool| {
+        let line_ends = memchr::memchr_iter(b'\n', &text[..length]).count() as u64;
+        Some(Frame { length, record: is_record.then_some(0..length), line_ends })
+    };
+    if let blanks @ 1.. = text.len() - text.trim_ascii_start().len() {
+        return frame(blanks, false);
+    }
+    let mut values = serde_json::Deserializer::from_slice(text).into_iter::<serde::de::IgnoredAny>();
+    match values.next()? {
+        Ok(_) => frame(values.byte_offset(), true),
+        Err(cause) if cause.is_eof() && !is_last => None,
+        Err(_) => line(text, 0, is_last),
+    }
 }
 
 fn quoted_line(text: &[u8], [separator, quote, escape]: [u8; 3], is_last: bool) -> Result<Option<Frame>> {

@@ -7,12 +7,13 @@ mod records;
 mod split;
 #[cfg(test)]
 mod tests;
+mod whole_file;
 
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use futures::FutureExt;
-use owlake_base::Result;
+use owlake_base::{Dialect, Result};
 use owlake_catalog::{StorageDescriptor, StoredAs};
 
 use framing::Framing;
@@ -21,6 +22,8 @@ pub(crate) use header::quoted_records;
 use json_framing::JsonElements;
 use records::Layout;
 use split::LineSplit;
+pub(crate) use whole_file::read_records;
+pub use whole_file::{RecordFraming, TextRecords};
 
 use crate::compression::Codec;
 use crate::losses::LineNumbering;
@@ -96,7 +99,9 @@ fn layout(serde: Serde, options: Options) -> Result<Layout> {
         }
         _ => Framing::Lines,
     };
-    let codec = options.get("compression_type").filter(|name| *name != "none").map(str::parse).transpose();
-    let codec = codec.map_err(|_| options.invalid("compression_type", "must be gzip, bzip2, zstd or none"))?;
-    Ok(Layout { framing, header_lines, footer_lines, header: Header::of(options)?, codec })
+    let named = options.get("compression_type").map(str::to_lowercase);
+    let insists_on_codec = named.is_some() && options.request.table.dialect == Dialect::Redshift;
+    let codec = named.filter(|name| name != "none").map(|name| name.parse()).transpose();
+    let codec = codec.map_err(|_| options.invalid("compression_type", "must be gzip, bzip2, snappy, zstd or none"))?;
+    Ok(Layout { framing, header_lines, footer_lines, header: Header::of(options)?, codec, insists_on_codec })
 }

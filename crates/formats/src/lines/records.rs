@@ -30,11 +30,13 @@ pub(super) struct Layout {
     pub header: Option<Header>,
     /// For files whose names don't give one.
     pub codec: Option<Codec>,
+    /// Whether names are ignored, even if there is no codec.
+    pub insists_on_codec: bool,
 }
 
 impl Layout {
     pub fn codec_of(&self, file: &ScanFile) -> Option<Codec> {
-        Codec::of_file(file.stored.location.as_str()).or(self.codec)
+        Codec::of_file(file.stored.location.as_str()).filter(|_| !self.insists_on_codec).or(self.codec)
     }
 }
 

@@ -17,7 +17,7 @@ use crate::{LakeTable, ScanContext};
 type NumberedRecords = Vec<(u64, Vec<u8>)>;
 
 fn plain_layout(framing: Framing) -> Layout {
-    Layout { framing, header_lines: 0, footer_lines: 0, header: None, codec: None }
+    Layout { framing, header_lines: 0, footer_lines: 0, header: None, codec: None, insists_on_codec: false }
 }
 
 /// Feeds the input in pieces of `piece` bytes.

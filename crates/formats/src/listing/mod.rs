@@ -14,7 +14,7 @@ use std::sync::Arc;
 use futures::future::{BoxFuture, ready};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use owlake_base::{ErrorCode, Result};
+use owlake_base::{Dialect, ErrorCode, Result};
 use owlake_storage::StoredFile;
 
 pub(crate) use page_cache::PageCache;
@@ -38,11 +38,13 @@ pub(crate) struct Lister {
     waiting: VecDeque<Run>,
     active: FuturesUnordered<BoxFuture<'static, (Run, Result<Arc<Page>>)>>,
     concurrency: usize,
+    /// Spectrum also passes over what editors leave: `#draft` and `backup~`.
+    skips_drafts: bool,
 }
 
 /// All the data files of partitions that are sorted by folder.
 pub(crate) async fn list_files(table: &LakeTable, partitions: &[Arc<ScanPartition>]) -> Result<Vec<ListedFile>> {
-    let mut lister = Lister::new(table.scans.clone(), partitions, MAX_CONCURRENT_LISTS);
+    let mut lister = Lister::new(table, partitions, MAX_CONCURRENT_LISTS);
     let mut files = Vec::new();
     while let Some(page) = lister.next_page().await? {
         files.extend(page);
@@ -52,13 +54,14 @@ pub(crate) async fn list_files(table: &LakeTable, partitions: &[Arc<ScanPartitio
 
 impl Lister {
     /// The partitions must be sorted by folder. Either all of them are listed already, or none is.
-    pub fn new(scans: Arc<ScanContext>, partitions: &[Arc<ScanPartition>], concurrency: usize) -> Self {
+    pub fn new(table: &LakeTable, partitions: &[Arc<ScanPartition>], concurrency: usize) -> Self {
         let known = partitions.iter().enumerate().flat_map(|(partition, known)| {
             known.listed.iter().flatten().map(move |stored| ListedFile { partition, stored: stored.clone() })
         });
         let is_listed = partitions.iter().any(|partition| partition.listed.is_some());
         let waiting = if is_listed { VecDeque::new() } else { Run::plan(partitions).into() };
-        Self { scans, known: known.collect(), waiting, active: FuturesUnordered::new(), concurrency }
+        let (scans, skips_drafts) = (table.scans.clone(), table.table.dialect == Dialect::Redshift);
+        Self { scans, known: known.collect(), waiting, active: FuturesUnordered::new(), concurrency, skips_drafts }
     }
 
     pub fn is_finished(&self) -> bool {
@@ -97,8 +100,12 @@ impl Lister {
                 Err(cause) => return Err(cause),
             };
             remaining.into_iter().rev().for_each(|run| self.waiting.push_front(run));
-            if files.is_some() {
-                return Ok(files);
+            if let Some(mut files) = files {
+                let is_draft = |name: &str| name.starts_with('#') || name.ends_with('~');
+                files.retain(|file| {
+                    !self.skips_drafts || !file.stored.location.as_str().rsplit('/').take(1).any(is_draft)
+                });
+                return Ok(Some(files));
             }
         }
     }

@@ -155,15 +155,7 @@ mod tests {
     fn partitions(folders: impl IntoIterator<Item = (String, Option<u64>)>) -> Vec<Arc<ScanPartition>> {
         let mut files_before = 0;
         let place = |(folder, files): (String, Option<u64>)| {
-            let partition = ScanPartition {
-                folder: location(&folder),
-                values: vec![],
-                storage: None,
-                files,
-                bytes: None,
-                files_before,
-                listed: None,
-            };
+            let partition = ScanPartition { files, files_before, ..ScanPartition::at(location(&folder)) };
             files_before = partition.files_through();
             Arc::new(partition)
         };

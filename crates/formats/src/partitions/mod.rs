@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use datafusion_expr::Expr;
 use itertools::Itertools;
-use owlake_base::Result;
+use owlake_base::{Dialect, Result};
 use owlake_catalog::{DataSize, PartitionFilter, PartitionTotals, StorageDescriptor};
 use owlake_storage::{Location, StoredFile};
 use parking_lot::Mutex;
@@ -22,6 +22,7 @@ pub use key_values::partition_array;
 use self::time::TimeWindow;
 use crate::LakeTable;
 use crate::listing::tail;
+use crate::manifest::{self, MANIFEST_FLAG};
 use crate::row_filter::RowFilter;
 use crate::table::Stage;
 
@@ -49,12 +50,26 @@ pub(crate) struct ScanPartition {
     pub files_before: u64,
     /// The data files, where they are known already and the folder is not to be listed.
     pub listed: Option<Vec<StoredFile>>,
+    /// A file that names the data files, in place of the folder.
+    pub manifest: Option<Location>,
+    /// A manifest may name a file again. Its second mentions are a partition of their own, with 1 here.
+    pub repeat: u32,
 }
 
 impl ScanPartition {
     /// With no key, and nothing known of its files.
     pub fn at(folder: Location) -> Self {
-        Self { folder, values: vec![], storage: None, files: None, bytes: None, files_before: 0, listed: None }
+        Self {
+            folder,
+            values: vec![],
+            storage: None,
+            files: None,
+            bytes: None,
+            files_before: 0,
+            listed: None,
+            manifest: None,
+            repeat: 0,
+        }
     }
 
     /// Where the folder's files are likely to end in a listing of the table.
@@ -104,7 +119,9 @@ pub(crate) async fn select_partitions(table: &LakeTable, conditions: &[Expr]) ->
     if let Some(warning) = window.and_then(|window| window.warning(&table.table, &partitions.selected)) {
         table.scans.warn(warning);
     }
-    if table.own_partitions.is_none() {
+    if table.own_partitions.is_none() && partitions.selected.iter().any(|partition| partition.manifest.is_some()) {
+        manifest::fill_in(table, &mut partitions).await?;
+    } else if table.own_partitions.is_none() {
         tail::fill_in(table, &mut partitions.selected).await?;
     }
     Ok(partitions)
@@ -131,7 +148,10 @@ fn narrow(
 async fn load(table: &LakeTable, filter: &PartitionFilter) -> Result<PartitionSet> {
     let definition = &table.table;
     if definition.partition_keys.is_empty() {
-        let selected = vec![Arc::new(ScanPartition::at(table.folder.clone()))];
+        let location = Location::parse(&definition.storage.location)?;
+        let may_be_file = definition.dialect == Dialect::Redshift && location != table.folder;
+        let manifest = (may_be_file && table.store().head(&location).await?.is_some()).then_some(location);
+        let selected = vec![Arc::new(ScanPartition { manifest, ..ScanPartition::at(table.folder.clone()) })];
         return Ok(PartitionSet { selected, table_partitions: 1, table_files: 0 });
     }
     let catalog = &table.scans.catalog;
@@ -139,12 +159,14 @@ async fn load(table: &LakeTable, filter: &PartitionFilter) -> Result<PartitionSe
         catalog.partition_totals(definition).await?;
     let mut partitions = Vec::new();
     for partition in catalog.partitions(definition, filter).await? {
+        let location = Location::parse(&partition.location)?;
         partitions.push(ScanPartition {
+            manifest: partition.parameters.contains_key(MANIFEST_FLAG).then(|| location.clone()),
             values: partition.values,
             storage: partition.storage,
             files: partition.size.map(|size| size.files),
             bytes: partition.size.map(|size| size.bytes),
-            ..ScanPartition::at(Location::parse(&partition.location)?.folder())
+            ..ScanPartition::at(location.folder())
         });
     }
     let mut files_before = 0;

@@ -3,6 +3,7 @@
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::{is_null, nullif};
 use owlake_base::{Result, RowField, Type};
+use owlake_catalog::Table;
 
 use crate::LakeTable;
 use crate::subfields::{Selection, Subfields, field_of};
@@ -27,6 +28,12 @@ impl ReadColumn {
         let declared = &table.columns()[position];
         let used = path.iter().fold(used, |used, _| used.within(0));
         Self { position, name: declared.name.clone(), ty: narrowed(&declared.ty, &path), used, path }
+    }
+
+    pub fn whole(table: &Table, position: usize) -> Result<Self> {
+        let declared = &table.storage.columns[position];
+        let (name, ty) = (declared.name.clone(), table.type_of(declared)?);
+        Ok(Self { position, name, ty, used: Subfields::All, path: Vec::new() })
     }
 
     /// The name and type of each field on the path.

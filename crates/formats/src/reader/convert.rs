@@ -16,7 +16,7 @@ pub(crate) fn convert(stored: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
         (Stored::Null, _) => Ok(new_null_array(&ty.arrow(), stored.len())),
         (from, Type::Varchar(_) | Type::Char(_)) if is_bytes(from) => Ok(fit_text(to_text(stored)?, ty)),
         (from, Type::Varbinary) if is_bytes(from) => to_binary(stored),
-        (Stored::Timestamp(unit, _), Type::Timestamp(_)) => to_milliseconds(stored, *unit),
+        (Stored::Timestamp(unit, _), Type::Timestamp(digits)) => round_timestamps(stored, *unit, *digits),
         (Stored::List(_), Type::Array(element)) => convert_list(stored.as_list(), element),
         (Stored::Map(..), Type::Map(key, value)) => convert_map(stored.as_map(), key, value),
         (Stored::Struct(_), Type::Row(fields)) => convert_row(stored.as_struct(), fields),
@@ -92,18 +92,18 @@ fn fit_text(text: StringViewArray, ty: &Type) -> ArrayRef {
     Arc::new(fitted.collect::<StringViewArray>())
 }
 
-/// Hive's timestamps have milliseconds, to which Trino rounds half up. Any zone in the file is ignored.
-fn to_milliseconds(stored: &ArrayRef, unit: TimeUnit) -> Result<ArrayRef> {
-    let round =
-        |value: i64, per_millisecond: i64| Some(value.checked_add(per_millisecond / 2)?.div_euclid(per_millisecond));
+/// Rounds half up, as Trino does, to milliseconds or microseconds. Any zone in the file is ignored.
+fn round_timestamps(stored: &ArrayRef, unit: TimeUnit, digits: u8) -> Result<ArrayRef> {
+    let round = |value: i64, step: i64| Some(value.checked_add(step / 2)?.div_euclid(step));
     let to_microseconds = |value: i64| {
-        let milliseconds = match unit {
-            TimeUnit::Second => value.checked_mul(1000),
-            TimeUnit::Millisecond => Some(value),
-            TimeUnit::Microsecond => round(value, 1000),
-            TimeUnit::Nanosecond => round(value, 1_000_000),
+        let microseconds = match (unit, digits) {
+            (TimeUnit::Second, _) => value.checked_mul(1_000_000),
+            (TimeUnit::Millisecond, _) => value.checked_mul(1000),
+            (TimeUnit::Microsecond, ..=3) => round(value, 1000).and_then(|it| it.checked_mul(1000)),
+            (TimeUnit::Nanosecond, ..=3) => round(value, 1_000_000).and_then(|it| it.checked_mul(1000)),
+            (TimeUnit::Microsecond, _) => Some(value),
+            (TimeUnit::Nanosecond, _) => round(value, 1000),
         };
-        let microseconds = milliseconds.and_then(|milliseconds| milliseconds.checked_mul(1000));
         microseconds.ok_or_else(|| error!(HiveBadData, "the timestamp {value} is out of range"))
     };
     let values = cast(stored, &DataType::Int64)?;

@@ -143,13 +143,13 @@ impl ScanFile {
         // The system caches local files, and scans seldom agree on a long range.
         let is_shareable = self.is_remote() && offset <= range.end && range.end - offset <= S3_COSTS.small_file;
         let cached = is_shareable.then(|| scans.bytes.get(scans.store(), &self.stored, range.clone(), *sharing));
-        let (Fetched { bytes, fetched_bytes }, is_first) = match cached.flatten() {
-            Some(read) => (read.bytes.await?, read.is_first),
-            None => (scans.store().fetch(&self.stored, range).await?, true),
+        let repeats = || scans.store().take_repeats(&self.stored.location);
+        let Fetched { bytes, fetched_bytes } = match cached.flatten() {
+            Some(read) if !read.is_first => return Ok((offset, read.bytes.await?.bytes)),
+            Some(read) => counters.timed(read.bytes, repeats).await?,
+            None => counters.timed(scans.store().fetch(&self.stored, range), repeats).await?,
         };
-        if is_first {
-            counters.bytes_fetched.add(fetched_bytes);
-        }
+        counters.bytes_fetched.add(fetched_bytes);
         Ok((offset, bytes))
     }
 

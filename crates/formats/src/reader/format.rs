@@ -7,6 +7,7 @@ use owlake_catalog::{StorageDescriptor, StoredAs};
 
 use super::whole_columns::WholeColumns;
 use super::{FileReader, ReadRequest};
+use crate::cleansing::CleansedReader;
 use crate::containers::Container;
 use crate::lines::{self, LineReader};
 use crate::parquet::ParquetReader;
@@ -42,6 +43,10 @@ impl Format {
     }
 
     pub fn reader(self, storage: &StorageDescriptor, request: &Arc<ReadRequest>) -> Result<Arc<dyn FileReader>> {
+        CleansedReader::around(self, request, |request| self.plain_reader(storage, request))
+    }
+
+    fn plain_reader(self, storage: &StorageDescriptor, request: &Arc<ReadRequest>) -> Result<Arc<dyn FileReader>> {
         match self {
             Self::Parquet => Ok(Arc::new(ParquetReader::new(storage, request.clone()))),
             Self::Container(orc @ Container::Orc) => orc.reader(storage, request),

@@ -11,7 +11,7 @@ use datafusion_common::{Column, ScalarValue};
 use datafusion_expr::{Expr, Operator};
 use datafusion_physical_expr::expressions::{BinaryExpr, InListExpr, IsNotNullExpr, IsNullExpr, Literal};
 use datafusion_physical_expr::utils::{Guarantee, collect_columns};
-use datafusion_physical_expr::{PhysicalExpr, conjunction_opt};
+use datafusion_physical_expr::{PhysicalExpr, conjunction_opt, split_conjunction};
 use datafusion_pruning::{PruningPredicate, PruningPredicateBuilder, PruningStatistics};
 use itertools::Itertools;
 use owlake_base::Type;
@@ -89,6 +89,18 @@ impl StatisticsFilter {
         let Self { predicate, columns, .. } = filter.cloned().unwrap_or_default();
         let columns = hints.iter().flat_map(|(hint, _)| columns_of(hint)).chain(columns).sorted().dedup().collect();
         (!hints.is_empty()).then_some(Self { predicate, hints, columns })
+    }
+
+    /// What is left of it if the statistics of some columns don't tell their values.
+    pub fn without(&self, blind: &[usize], schema: &SchemaRef) -> Option<Self> {
+        let is_sighted = |condition: &Arc<dyn PhysicalExpr>| {
+            collect_columns(condition).iter().all(|it| !blind.contains(&it.index()))
+        };
+        let conditions = self.predicate.iter().flat_map(|predicate| split_conjunction(predicate.orig_expr()));
+        let mut left = Self::new(conditions.filter(|it| is_sighted(it)).cloned(), schema).unwrap_or_default();
+        left.hints = self.hints.iter().filter(|(hint, _)| is_sighted(hint.orig_expr())).cloned().collect();
+        left.columns = self.columns.iter().copied().filter(|column| !blind.contains(column)).collect();
+        (left.predicate.is_some() || !left.hints.is_empty()).then_some(left)
     }
 
     /// For each block, given its number of rows, whether it must be read.

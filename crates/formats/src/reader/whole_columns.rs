@@ -12,7 +12,6 @@ use owlake_base::Result;
 use super::column::field_values;
 use super::{FileReader, ReadColumn, ReadRequest, ScanFile, Split};
 use crate::row_filter::{RowFilter, batch_of};
-use crate::subfields::Subfields;
 
 pub(super) struct WholeColumns {
     reader: Arc<dyn FileReader>,
@@ -32,11 +31,7 @@ impl WholeColumns {
         let positions = request.columns.iter().map(|column| column.position);
         let distinct = positions.clone().sorted().dedup().collect_vec();
         let sources = positions.map(|position| distinct.partition_point(|other| *other < position)).collect();
-        let whole = |position: usize| -> Result<_> {
-            let declared = &request.table.storage.columns[position];
-            let (name, ty) = (declared.name.clone(), declared.ty()?);
-            Ok(ReadColumn { position, name, ty, used: Subfields::All, path: Vec::new() })
-        };
+        let whole = |position| ReadColumn::whole(&request.table, position);
         let columns: Vec<_> = distinct.into_iter().map(whole).try_collect()?;
         let fields = columns.iter().map(|column| Field::new(&column.name, column.ty.arrow(), true));
         let schema = Arc::new(Schema::new(fields.collect_vec()));

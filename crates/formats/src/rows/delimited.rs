@@ -70,6 +70,9 @@ impl Delimited {
         {
             rows.cells.losses.note(Loss::SurplusFields, line)?;
         }
+        if rows.counts_fields() && self.split(line, self.separators[0], usize::MAX).count() != self.column_count {
+            rows.note_miscount(line)?;
+        }
         let found = self.find_field_ends(line);
         rows.push(|index, column, cells| {
             let position = self.positions[index];

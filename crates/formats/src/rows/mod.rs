@@ -27,6 +27,7 @@ use quoted_csv::QuotedCsv;
 use regex::LinePattern;
 use scalars::{ScalarParser, Spelling};
 
+use crate::cleansing::{Cleanser, Policy};
 use crate::losses::{LinePlace, Losses, Tolerance};
 use crate::reader::ReadRequest;
 use crate::row_filter::batch_of;
@@ -54,6 +55,7 @@ pub(crate) struct RowFormat {
     syntax: Syntax,
     scalars: Arc<ScalarParser>,
     tolerance: Tolerance,
+    policy: Option<Arc<Policy>>,
 }
 
 /// Each decoder has a copy, since they keep scratch space.
@@ -84,6 +86,8 @@ struct Rows {
 struct Cells {
     scalars: Arc<ScalarParser>,
     losses: Losses,
+    /// Present for a Spectrum table.
+    cleanser: Option<Cleanser>,
 }
 
 /// A table's or partition's SerDe properties.
@@ -135,12 +139,15 @@ impl RowFormat {
             syntax,
             scalars: Arc::new(ScalarParser::new(spelling, options)?),
             tolerance,
+            policy: Policy::of(&request.table)?.map(Arc::new),
         })
     }
 
     pub fn decoder(&self) -> RowDecoder {
         let columns = self.request.columns.iter().map(|column| ColumnBuilder::new(&column.ty)).collect();
-        let cells = Cells { scalars: self.scalars.clone(), losses: Losses::new(self.request.clone(), self.tolerance) };
+        let (losses, cleanser) =
+            (Losses::new(self.request.clone(), self.tolerance), self.policy.clone().map(Cleanser::new));
+        let cells = Cells { scalars: self.scalars.clone(), losses, cleanser };
         RowDecoder { format: self.clone(), rows: Rows { columns, count: 0, cells }, text_bytes: 0 }
     }
 }
@@ -181,7 +188,11 @@ impl RowDecoder {
         self.rows.cells.losses.report(place);
         self.text_bytes = 0;
         let columns = self.rows.columns.iter_mut().map(ColumnBuilder::finish).try_collect()?;
-        batch_of(&self.format.request.schema, columns, std::mem::take(&mut self.rows.count))
+        let batch = batch_of(&self.format.request.schema, columns, std::mem::take(&mut self.rows.count))?;
+        match &mut self.rows.cells.cleanser {
+            Some(cleanser) => cleanser.without_dropped_rows(batch),
+            None => Ok(batch),
+        }
     }
 }
 
@@ -189,12 +200,24 @@ impl Rows {
     /// `append` must add one value to each column that it is given.
     #[inline]
     fn push(&mut self, mut append: impl FnMut(usize, &mut ColumnBuilder, &mut Cells) -> Result<()>) -> Result<()> {
+        self.cells.cleanser.iter_mut().for_each(|cleanser| cleanser.row = self.count);
         for (index, column) in self.columns.iter_mut().enumerate() {
             self.cells.losses.column = index;
             append(index, column, &mut self.cells)?;
         }
         self.count += 1;
         Ok(())
+    }
+
+    fn counts_fields(&self) -> bool {
+        self.cells.cleanser.as_ref().is_some_and(Cleanser::counts_fields)
+    }
+
+    /// For a line that has more or fewer fields than the table has columns, before its row is pushed.
+    fn note_miscount(&mut self, line: &[u8]) -> Result<()> {
+        let Cells { cleanser: Some(cleanser), losses, .. } = &mut self.cells else { return Ok(()) };
+        cleanser.row = self.count;
+        cleanser.miscount(line, losses)
     }
 
     fn push_nulls(&mut self) {

@@ -88,8 +88,9 @@ impl QuotedCsv {
         {
             return Ok(());
         }
+        let counts_fields = rows.counts_fields();
         let losses = &mut rows.cells.losses;
-        let wanted = if losses.tolerates_nothing() { usize::MAX } else { self.wanted_fields };
+        let wanted = if losses.tolerates_nothing() || counts_fields { usize::MAX } else { self.wanted_fields };
         self.fields.clear();
         let text = if line.is_empty() || self.split_simply(line, wanted).is_some() {
             line
@@ -107,7 +108,9 @@ impl QuotedCsv {
             }
             self.unquoted.as_bytes()
         };
-        if self.fields.iter().skip(self.column_count).any(|field| !field.is_empty()) {
+        if counts_fields && self.fields.len() != self.column_count {
+            rows.note_miscount(line)?;
+        } else if self.fields.iter().skip(self.column_count).any(|field| !field.is_empty()) {
             losses.note(Loss::SurplusFields, line)?;
         }
         rows.push(|index, column, cells| {

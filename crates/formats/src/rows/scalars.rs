@@ -11,6 +11,7 @@ use owlake_functions::{parse_decimal, parse_java_float, within_precision};
 use super::builder::{ColumnBuilder, Values};
 use super::temporal::TimestampFormats;
 use super::{Cells, DecimalMark, Options};
+use crate::cleansing::largest_value;
 use crate::losses::{Loss, Losses};
 
 /// A double holds every number of this many digits.
@@ -54,7 +55,7 @@ impl ScalarParser {
     fn integer(&self, text: &[u8], ty: &Type) -> Parsed<i64> {
         let (value, is_exact) = match ty {
             Type::Date => return self.date(str::from_utf8(text).ok()?),
-            Type::Timestamp(_) => return self.timestamp(str::from_utf8(text).ok()?),
+            Type::Timestamp(digits) => return self.timestamp(str::from_utf8(text).ok()?, *digits),
             _ => match short_number(text) {
                 Some((value, 0)) if self.spelling != Spelling::OpenX || text[0] != b'0' => (value, true),
                 _ => self.unusual_integer(str::from_utf8(text).ok()?)?,
@@ -136,13 +137,20 @@ impl Cells {
     fn append_as_written(&mut self, text: &[u8], column: &mut ColumnBuilder) -> Result<()> {
         let ColumnBuilder { ty, values } = column;
         let appended = match values {
+            Values::Text(values) if self.cleanser.is_some() => {
+                return self.cleanse_text(text, ty).map(|text| values.append_option(text));
+            }
             Values::Text(values) => return append_text(text, ty, values, &mut self.losses),
             Values::Integer(values) => keep(self.scalars.integer(text, ty), |value| values.append_value(value)),
             Values::Float(values) => keep(float(text, ty), |value| values.append_value(value)),
             Values::Decimal(values) => keep(decimal(text, ty), |value| values.append_value(value)),
             Values::Boolean(values) => keep(self.scalars.boolean(text), |value| values.append_value(value)),
             Values::Binary(values) => {
-                keep(self.scalars.binary(text).map(|bytes| (bytes, true)), |bytes| values.append_value(bytes))
+                let bytes = self.scalars.binary(text);
+                if let (Some(cleanser), Some(bytes)) = (&mut self.cleanser, &bytes) {
+                    return cleanser.bytes(bytes, &mut self.losses).map(|bytes| values.append_option(bytes));
+                }
+                keep(bytes.map(|bytes| (bytes, true)), |bytes| values.append_value(bytes))
             }
             Values::Array(_) | Values::Map(_) | Values::Row(_) => None,
         };
@@ -153,7 +161,22 @@ impl Cells {
         }
     }
 
+    #[inline]
+    fn cleanse_text<'a>(&mut self, text: &'a [u8], ty: &Type) -> Result<Option<Cow<'a, str>>> {
+        self.cleanser.as_mut().map_or(Ok(None), |cleanser| cleanser.text(text, ty, &mut self.losses))
+    }
+
     fn append_unparsed(&mut self, text: &[u8], column: &mut ColumnBuilder) -> Result<()> {
+        if let Some(cleanser) = &mut self.cleanser
+            && let Some(is_negative) = overflows(text, &column.ty)
+        {
+            match (cleanser.overflow(text, is_negative, &column.ty, &mut self.losses)?, &mut column.values) {
+                (Some(value), Values::Integer(values)) => values.append_value(value as i64),
+                (Some(value), Values::Decimal(values)) => values.append_value(value),
+                _ => column.append_null(),
+            }
+            return Ok(());
+        }
         column.append_null();
         match text {
             [] => Ok(()),
@@ -170,6 +193,13 @@ impl Cells {
         }
         Ok(())
     }
+}
+
+/// For text that did not read as its type: whether it is negative, if it is a number that is merely too large.
+fn overflows(text: &[u8], ty: &Type) -> Option<bool> {
+    let (largest, scale) = largest_value(ty)?;
+    let number = str::from_utf8(text).ok().filter(|text| !text.contains(char::is_alphabetic))?.parse::<f64>().ok()?;
+    (number.abs() * 10_f64.powi(scale.into()) >= largest as f64).then_some(number < 0.0)
 }
 
 #[inline]

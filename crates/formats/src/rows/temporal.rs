@@ -70,14 +70,14 @@ impl ScalarParser {
         }
     }
 
-    /// Microseconds since 1970, rounded to a millisecond.
-    pub fn timestamp(&self, text: &str) -> Parsed<i64> {
+    /// Microseconds since 1970, rounded to `digits` of a second.
+    pub fn timestamp(&self, text: &str, digits: u8) -> Parsed<i64> {
         let text = if matches!(self.spelling, Spelling::OpenX | Spelling::Java) { text } else { text.trim_ascii() };
         let allows_zone = matches!(self.spelling, Spelling::Csv | Spelling::OpenX);
-        let (millis, is_exact) = (self.timestamp_formats.millis(text).map(|millis| (millis, true)))
-            .or_else(|| read_timestamp(text, allows_zone))
-            .or_else(|| Some((self.epoch_millis(text)?, true)))?;
-        Some((millis.checked_mul(1000)?, is_exact))
+        let of_millis = |millis: i64| Some((millis.checked_mul(1000)?, true));
+        (self.timestamp_formats.millis(text).and_then(of_millis))
+            .or_else(|| read_timestamp(text, allows_zone, digits))
+            .or_else(|| of_millis(self.epoch_millis(text)?))
     }
 
     fn epoch_millis(&self, text: &str) -> Option<i64> {
@@ -109,8 +109,8 @@ fn read_date(cursor: &mut TextCursor) -> Parsed<i64> {
     Some((i64::from(first.to_epoch_days()) + day - 1, false))
 }
 
-/// Milliseconds from `2024-03-01 10:20:30.5`, or from ISO 8601, where the seconds are optional.
-fn read_timestamp(text: &str, allows_zone: bool) -> Parsed<i64> {
+/// Microseconds from `2024-03-01 10:20:30.5`, or from ISO 8601, where the seconds are optional.
+fn read_timestamp(text: &str, allows_zone: bool, digits: u8) -> Parsed<i64> {
     let mut cursor = TextCursor::new(text);
     let (days, is_exact_date) = read_date(&mut cursor)?;
     let is_iso = cursor.peek() != Some(b' ');
@@ -129,8 +129,9 @@ fn read_timestamp(text: &str, allows_zone: bool) -> Parsed<i64> {
     }
     cursor.end()?;
     let seconds = (hour * 60 + minute - offset_minutes) * 60 + second;
-    let millis = days * MILLIS_PER_DAY + seconds * 1000 + (nanos + 500_000) / 1_000_000;
-    Some((millis, is_exact_date && hour < 24 && minute < 60 && second < 60))
+    let fraction = if digits <= 3 { (nanos + 500_000) / 1_000_000 * 1000 } else { (nanos + 500) / 1000 };
+    let microseconds = (days * MILLIS_PER_DAY + seconds * 1000).checked_mul(1000)?.checked_add(fraction)?;
+    Some((microseconds, is_exact_date && hour < 24 && minute < 60 && second < 60))
 }
 
 #[inline]

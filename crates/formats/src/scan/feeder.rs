@@ -2,6 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Instant;
 
 use arrow::array::RecordBatch;
 use futures::stream::{self, BoxStream};
@@ -15,6 +16,7 @@ use super::gate::{Admission, FileWatch};
 use super::output::{FileFilter, OutputPlan};
 use super::queue::{OpenFile, ReadySplit, SplitQueue};
 use super::window::{FileTicket, Turn, Window};
+use crate::figures::Counters;
 use crate::identity::FileIdentity;
 use crate::listing::{ListedFile, Lister, MAX_CONCURRENT_LISTS};
 use crate::partitions::{ScanPartition, key_values};
@@ -65,6 +67,7 @@ impl Feeder {
             return Ok(());
         }
         let partitions = self.scan.await_partitions().await?;
+        counters.detail.lock().partitions_qualified = partitions.len() as u64;
         let surviving_files = partitions.iter().filter_map(|partition| partition.files).sum();
         counters.files_pruned_unlisted.add(description.partitions.table_files.saturating_sub(surviving_files));
 
@@ -114,12 +117,15 @@ impl Feeder {
     ) -> BoxStream<'static, Result<ListedFile>> {
         let is_limited = self.scan.description.limit.is_some();
         let concurrency = if is_limited { 1 } else { MAX_CONCURRENT_LISTS };
-        let lister = Lister::new(self.source.scans.clone(), partitions, concurrency);
-        let counters = self.scan.counters.clone();
+        let lister = Lister::new(&self.scan.table, partitions, concurrency);
+        let next_page = async |(mut lister, counters): (Lister, Arc<Counters>)| {
+            let (start, page) = (Instant::now(), lister.next_page().await?);
+            counters.detail.lock().listing_time += start.elapsed().as_micros() as u64;
+            counters.files_listed.add(page.as_ref().map_or(0, Vec::len) as u64);
+            Ok(page.map(|page| (page, (lister, counters))))
+        };
         let mut pages: BoxStream<Result<Vec<ListedFile>>> =
-            stream::try_unfold(lister, async |mut lister| Ok(lister.next_page().await?.map(|page| (page, lister))))
-                .inspect_ok(move |page| counters.files_listed.add(page.len() as u64))
-                .boxed();
+            stream::try_unfold((lister, self.scan.counters.clone()), next_page).boxed();
         if !is_limited {
             let (sender, mut receiver) = mpsc::channel(PAGES_LISTED_AHEAD);
             let mut listed =
@@ -146,6 +152,7 @@ impl Feeder {
         let mut first_turn = Some(turn);
         let mut loads = JoinSet::new();
         for split in splits {
+            self.scan.counters.detail.lock().split_bytes.add(split.bytes);
             let turn = match first_turn.take() {
                 Some(turn) => turn,
                 None => self.window.turn().await?,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrow::array::RecordBatch;
+use chrono::Utc;
 use datafusion_execution::TaskContext;
 use datafusion_execution::memory_pool::MemoryLimit;
 use datafusion_physical_plan::metrics::BaselineMetrics;
@@ -70,6 +71,7 @@ impl Execution {
                 *current = self.queue.pop().await?;
                 if current.is_none() {
                     self.scan.counters.streams_ended.add(1);
+                    self.scan.counters.detail.lock().ended_at = Utc::now();
                     break;
                 }
                 self.scan.await_joins().await;
@@ -86,10 +88,11 @@ impl Execution {
                 tokio::task::yield_now().await;
                 continue;
             };
+            self.scan.table.scans.check_bad_values()?;
             let batch = self.within_limit(output.finish(&batch)?);
             if batch.num_rows() > 0 {
                 metrics.record_output(batch.num_rows());
-                self.scan.counters.rows.add(batch.num_rows() as u64);
+                self.scan.counters.note_returned(&batch);
                 return Ok(Some(batch));
             }
         }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::ops::RangeInclusive;
 
 use itertools::Itertools;
-use owlake_base::Result;
+use owlake_base::{Dialect, Result};
 use owlake_catalog::Table;
 
 use super::{Kind, Spool, unwritable};
@@ -13,7 +13,7 @@ use crate::properties::{invalid, property};
 /// Hadoop's decoders have room for 256 KiB.
 const HADOOP_BLOCK_BYTES: usize = 192 << 10;
 const ZSTD_LEVELS: RangeInclusive<i32> = 1..=22;
-const DEFAULT_ZSTD_LEVEL: i32 = 3;
+pub(super) const DEFAULT_ZSTD_LEVEL: i32 = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString)]
 #[strum(ascii_case_insensitive, serialize_all = "UPPERCASE")]
@@ -41,10 +41,12 @@ impl Compression {
             Kind::Parquet => ("parquet.compression", &[Snappy, Gzip, Zstd(0), Lz4, None]),
             Kind::Orc => ("orc.compress", &[Gzip, Snappy, Zstd(0), Lz4, None]),
             Kind::Avro => ("avro.output.codec", &[Gzip, Snappy, Zstd(0), Bzip2, None]),
-            Kind::Lines(_) => ("write.compression", &[Gzip, Snappy, Zstd(0), Lz4, Bzip2, None]),
+            Kind::Lines(_) | Kind::Unloaded(_) => ("write.compression", &[Gzip, Snappy, Zstd(0), Lz4, Bzip2, None]),
         };
         let set = [own_property, "write.compression"].into_iter().find_map(|name| Some((name, property(table, name)?)));
-        let Some((name, text)) = set else { return Ok(known[0]) };
+        let set = set.or_else(|| Some(("compression_type", property(table, "compression_type")?)));
+        let is_spectrum_text = table.dialect == Dialect::Redshift && matches!(kind, Kind::Lines(_));
+        let Some((name, text)) = set else { return Ok(if is_spectrum_text { None } else { known[0] }) };
         match text.parse().ok().filter(|chosen| known.contains(chosen)) {
             Some(Zstd(_)) => match property(table, "compression_level").map(str::parse) {
                 Option::None => Ok(Zstd(DEFAULT_ZSTD_LEVEL)),

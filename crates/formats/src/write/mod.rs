@@ -8,6 +8,7 @@ mod lines;
 mod named;
 mod orc;
 mod parquet;
+mod unload;
 
 use std::io;
 use std::sync::Arc;
@@ -21,6 +22,7 @@ pub use self::buckets::bucket_of;
 use self::codec::Compression;
 pub use self::json_rows::JsonRows;
 use self::lines::LineFormat;
+pub use self::unload::UnloadText;
 use crate::containers::Container;
 use crate::reader::Format;
 
@@ -31,6 +33,7 @@ pub struct WriteFormat {
     compression: Compression,
     /// About how much a file may hold in memory before it writes a block.
     block_bytes: usize,
+    block_rows: Option<usize>,
 }
 
 enum Kind {
@@ -38,6 +41,7 @@ enum Kind {
     Orc,
     Avro,
     Lines(Arc<LineFormat>),
+    Unloaded(Arc<UnloadText>),
 }
 
 /// Encodes one file. Each call gives the bytes that have become ready.
@@ -57,7 +61,7 @@ struct Spool(Arc<Mutex<Vec<u8>>>);
 
 impl WriteFormat {
     pub fn new(table: &Arc<Table>, block_bytes: usize) -> Result<Self> {
-        let column = |column: &HiveColumn| Ok(Column { name: column.name.clone(), ty: column.ty()? });
+        let column = |column: &HiveColumn| Ok(Column { name: column.name.clone(), ty: table.type_of(column)? });
         let columns: Arc<[Column]> = table.storage.columns.iter().map(column).collect::<Result<_>>()?;
         let kind = match Format::of(&table.storage)? {
             Format::Parquet => Kind::Parquet,
@@ -66,9 +70,24 @@ impl WriteFormat {
             Format::Lines(serde) => Kind::Lines(Arc::new(LineFormat::new(serde, table, &columns)?)),
             Format::Container(other) => bail!(NotSupported, "Files in {other} can be read, but not written"),
         };
-        let format = Self { compression: Compression::of(table, &kind)?, columns, kind, block_bytes };
+        let format = Self { compression: Compression::of(table, &kind)?, columns, kind, block_bytes, block_rows: None };
         format.open()?;
         Ok(format)
+    }
+
+    /// Parquet with Snappy, for columns that no Hive table declares.
+    pub fn parquet(columns: Vec<Column>, block_bytes: usize, block_rows: Option<usize>) -> Self {
+        Self { columns: columns.into(), kind: Kind::Parquet, compression: Compression::Snappy, block_bytes, block_rows }
+    }
+
+    /// The text that Redshift's UNLOAD writes. `codec` is the option's name.
+    pub fn unloaded(columns: Vec<Column>, text: UnloadText, codec: Option<&str>) -> Self {
+        let compression = match codec.and_then(|name| name.parse().ok()) {
+            Some(Compression::Zstd(_)) => Compression::Zstd(codec::DEFAULT_ZSTD_LEVEL),
+            other => other.unwrap_or(Compression::None),
+        };
+        let kind = Kind::Unloaded(Arc::new(text));
+        Self { columns: columns.into(), kind, compression, block_bytes: 0, block_rows: None }
     }
 
     /// With its dot. A text file's is what tells readers its codec.
@@ -77,14 +96,15 @@ impl WriteFormat {
             Kind::Parquet => ".parquet",
             Kind::Orc => ".orc",
             Kind::Avro => ".avro",
-            Kind::Lines(_) => self.compression.extension(),
+            Kind::Lines(_) | Kind::Unloaded(_) => self.compression.extension(),
         }
     }
 
     pub fn open(&self) -> Result<FileEncoder> {
         let (spool, columns) = (Spool::default(), self.columns.clone());
         let encoder = match &self.kind {
-            Kind::Parquet => parquet::encoder(spool.clone(), columns, self.compression, self.block_bytes)?,
+            Kind::Parquet => parquet::encoder(spool.clone(), self)?,
+            Kind::Unloaded(text) => unload::encoder(self.compression.stream(spool.clone())?, columns, text.clone())?,
             Kind::Orc => orc::encoder(spool.clone(), &columns, self.compression, self.block_bytes)?,
             Kind::Avro => avro::encoder(spool.clone(), columns, self.compression)?,
             Kind::Lines(format) => lines::encoder(self.compression.stream(spool.clone())?, columns, format.clone())?,
@@ -94,7 +114,11 @@ impl WriteFormat {
 
     /// About values that were written as Athena would, and that will not read back as they were.
     pub fn warning(&self) -> Option<String> {
-        if let Kind::Lines(format) = &self.kind { format.warning() } else { None }
+        match &self.kind {
+            Kind::Lines(format) => format.warning(),
+            Kind::Unloaded(text) => text.warning(),
+            _ => None,
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::{Compression as Codec, GzipLevel, ZstdLevel};
 use parquet::file::properties::WriterProperties;
 
-use super::{Compression, Encoder, Spool, named, unwritable};
+use super::{Compression, Encoder, Spool, WriteFormat, named, unwritable};
 
 struct ParquetEncoder {
     writer: ArrowWriter<Spool>,
@@ -16,13 +16,9 @@ struct ParquetEncoder {
     row_group_bytes: usize,
 }
 
-pub(super) fn encoder(
-    spool: Spool,
-    columns: Arc<[Column]>,
-    compression: Compression,
-    row_group_bytes: usize,
-) -> Result<Box<dyn Encoder>> {
-    let codec = match compression {
+pub(super) fn encoder(spool: Spool, format: &WriteFormat) -> Result<Box<dyn Encoder>> {
+    let (columns, row_group_bytes) = (format.columns.clone(), format.block_bytes);
+    let codec = match format.compression {
         Compression::Gzip => Codec::GZIP(GzipLevel::default()),
         Compression::Snappy => Codec::SNAPPY,
         // Hadoop's framing, since Athena does not read the newer LZ4_RAW.
@@ -30,17 +26,19 @@ pub(super) fn encoder(
         Compression::Zstd(level) => Codec::ZSTD(ZstdLevel::try_new(level).map_err(unwritable)?),
         Compression::None | Compression::Bzip2 => Codec::UNCOMPRESSED,
     };
+    let mut properties = WriterProperties::builder().set_compression(codec);
+    if format.block_rows.is_some() {
+        properties = properties.set_max_row_group_row_count(format.block_rows);
+    }
     // With Arrow's schema embedded, clients would get our string views and not plain strings.
-    let options = ArrowWriterOptions::new()
-        .with_properties(WriterProperties::builder().set_compression(codec).build())
-        .with_skip_arrow_metadata(true);
+    let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
     let schema = named::schema(&columns, scalar_form)?;
     let writer = ArrowWriter::try_new_with_options(spool, schema, options).map_err(unwritable)?;
     Ok(Box::new(ParquetEncoder { writer, columns, row_group_bytes }))
 }
 
 fn scalar_form(ty: &Type) -> DataType {
-    if let Type::Timestamp(_) = ty { DataType::Timestamp(TimeUnit::Millisecond, None) } else { ty.arrow() }
+    if let Type::Timestamp(..=3) = ty { DataType::Timestamp(TimeUnit::Millisecond, None) } else { ty.arrow() }
 }
 
 impl Encoder for ParquetEncoder {

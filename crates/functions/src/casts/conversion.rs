@@ -12,9 +12,9 @@ pub(crate) fn cast_array(array: &ArrayRef, from: &Type, to: &Type) -> Result<Arr
     Conversion { array, from, to, failure_is_null: false }.run()
 }
 
-pub(super) fn try_cast_array(array: &ArrayRef, from: &Type, to: &Type) -> Result<ArrayRef> {
+pub(crate) fn try_cast_array(array: &ArrayRef, from: &Type, to: &Type) -> Result<ArrayRef> {
     // A cast of nested values or JSON fails as a whole, so the rows at fault are found by halving.
-    match (Conversion { array, from, to, failure_is_null: true }).run() {
+    match Conversion::lenient(array, from, to).run() {
         Err(error) if matches!(error.code, ErrorCode::NotSupported | ErrorCode::GenericInternalError) => Err(error),
         Err(_) if array.len() <= 1 => Ok(new_null_array(&to.arrow(), array.len())),
         Err(_) => {
@@ -27,7 +27,7 @@ pub(super) fn try_cast_array(array: &ArrayRef, from: &Type, to: &Type) -> Result
     }
 }
 
-pub(super) struct Conversion<'a> {
+pub(crate) struct Conversion<'a> {
     pub array: &'a ArrayRef,
     pub from: &'a Type,
     pub to: &'a Type,
@@ -35,6 +35,11 @@ pub(super) struct Conversion<'a> {
 }
 
 impl<'a> Conversion<'a> {
+    /// One in which a value that does not convert becomes NULL.
+    pub fn lenient(array: &'a ArrayRef, from: &'a Type, to: &'a Type) -> Self {
+        Self { array, from, to, failure_is_null: true }
+    }
+
     fn run(&self) -> Result<ArrayRef> {
         use Type::*;
         let Self { array, from, to, .. } = *self;

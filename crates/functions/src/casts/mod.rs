@@ -10,7 +10,7 @@ mod scalars;
 use datafusion_expr::{Cast, Expr};
 use owlake_base::{Result, Type, bail};
 
-pub(crate) use conversion::cast_array;
+pub(crate) use conversion::{Conversion, cast_array, try_cast_array};
 pub use float_text::parse_java_float;
 pub(crate) use float_text::write_java_float;
 pub use literals::{interval_literal, number_literal, typed_literal};

@@ -18,13 +18,14 @@ mod zone;
 
 use owlake_base::Type;
 
-pub(crate) use calendar::{CivilDate, MILLIS_PER_DAY};
+pub(crate) use calendar::{CivilDate, MILLIS_PER_DAY, SECONDS_PER_DAY, day_of_week, first_day_of_year, iso_week};
 pub use cursor::{Cursor as TextCursor, billionths};
 pub use fields::extract;
 pub(crate) use intervals::{parse_interval, write_duration, write_months};
 pub(crate) use moment::Moment;
 pub use pattern::TimestampPattern;
 pub(crate) use text::{Written, parse_date, write_date, write_moment};
+pub(crate) use zone::Zone;
 pub use zones::at_time_zone;
 
 /// Whether it is a date, time or timestamp.

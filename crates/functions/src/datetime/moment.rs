@@ -48,6 +48,11 @@ impl Moment {
         Self { seconds: days * SECONDS_PER_DAY, ..Self::default() }
     }
 
+    /// The same instant.
+    pub fn in_utc(self) -> Self {
+        Self { zone: Zone::UTC, ..self }
+    }
+
     #[inline]
     pub fn offset(self) -> i64 {
         self.zone.offset_at(self.seconds)

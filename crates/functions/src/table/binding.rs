@@ -7,7 +7,7 @@ use datafusion_expr::expr::Lambda;
 use itertools::Itertools;
 use owlake_base::{Error, Result, Type, bail, error};
 
-use super::signature::{Pattern, Signature};
+use super::signature::{Pattern, Signature, with_sizes};
 use super::variables::Variables;
 use super::{Identity, Implementation, Overload, lookup};
 use crate::{Argument, BoundLambda, Context, LambdaSource, Typed, coerce, kernel};
@@ -24,6 +24,34 @@ pub fn call(context: &Context, name: &str, arguments: Vec<Argument>) -> Result<T
         Implementation::Aggregate(_) => bail!(ExpressionNotScalar, "The aggregate {name} cannot be used here"),
         _ => bail!(MissingOver, "The window function {name} requires an OVER clause"),
     }
+}
+
+/// The types to convert a call's values to, by the signature that they fit at the least `cost`.
+pub(crate) fn nearest_parameter_types(
+    name: &str,
+    given: &[Type],
+    cost: fn(&Type, &Type) -> Option<u32>,
+) -> Result<Option<Vec<Type>>> {
+    let mut fits = Vec::new();
+    for text in lookup::overloads(name).flat_map(|(_, overload)| overload.signature_texts()) {
+        let signature = Signature::parse(text)?;
+        let Some(patterns) = signature.parameters_for(given.len()) else { continue };
+        let nearest = |(pattern, ty): (&&Pattern, &Type)| {
+            if Variables::default().solve(&[pattern], std::slice::from_ref(ty)).is_some() {
+                return Some((0, ty.clone()));
+            }
+            let wanted = match pattern {
+                Pattern::Exact(wanted) => wanted.clone(),
+                Pattern::Sized(Type::Varchar(_), _) => Type::VARCHAR,
+                Pattern::Sized(Type::Decimal { .. } | Type::Char(_), _) => return None,
+                Pattern::Sized(kind, _) => with_sizes(kind, &[6])?,
+                _ => return None,
+            };
+            Some((cost(ty, &wanted)?, wanted))
+        };
+        fits.extend(patterns.iter().zip(given).map(nearest).collect::<Option<(Vec<u32>, Vec<Type>)>>());
+    }
+    Ok(fits.into_iter().min_by_key(|(costs, _)| costs.iter().sum::<u32>()).map(|(_, types)| types))
 }
 
 /// A call with its arguments coerced. A lambda is an `Expr::Lambda` with the type of its body.

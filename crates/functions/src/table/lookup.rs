@@ -5,6 +5,7 @@ use owlake_base::{Error, did_you_mean, error};
 
 use super::{FAMILIES, Function, Overload};
 use crate::FunctionKind;
+use crate::redshift;
 
 /// Athena's families of functions that we lack, with their names. A name that ends in `_` is a prefix.
 pub(super) const UNSUPPORTED: &[(&str, &str)] = &[
@@ -48,7 +49,8 @@ pub fn signatures() -> Vec<FunctionSignature> {
 
 /// The overloads that `name` may mean, each with its function's main name.
 pub(super) fn overloads(name: &str) -> impl Iterator<Item = (&'static str, &'static Overload)> {
-    functions()
+    let families = if name.starts_with(redshift::PREFIX) { redshift::FAMILIES } else { FAMILIES };
+    (families.iter().flat_map(|(_, functions)| *functions))
         .filter(move |function| function.names().any(|known| known == name))
         .flat_map(|function| function.overloads.iter().map(|overload| (function.name, overload)))
 }

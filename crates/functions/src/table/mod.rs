@@ -16,7 +16,7 @@ use datafusion_expr::{Expr, WindowUDF};
 use owlake_base::{Result, Type};
 
 pub use binding::call;
-pub(crate) use binding::{Binding, bind};
+pub(crate) use binding::{Binding, bind, nearest_parameter_types};
 pub use lookup::{FunctionSignature, function_kind, function_names, signatures};
 pub use portable::{BoundFunction, PortableFunction};
 
@@ -70,6 +70,7 @@ static OPERATORS: &[&[&Operator]] = &[
     crate::operators::keys::OPERATORS,
     crate::operators::nested::OPERATORS,
     crate::operators::temporal::OPERATORS,
+    crate::redshift::OPERATORS,
     crate::rows::OPERATORS,
     crate::strings::like::OPERATORS,
 ];

@@ -13,6 +13,8 @@ use crate::plan::{Aggregate, Join, JoinKind, Plan, Scan, Side, Stage, Symbols, W
 pub struct Description {
     pub(super) title: String,
     pub(super) details: Vec<String>,
+    /// Of a scan, the aggregate whose first step runs on its batches, in its own streams.
+    pub(super) partial_aggregate: Option<String>,
     pub(super) rows: Option<f64>,
     /// The last executable step of the operator.
     pub(super) exec: Exec,
@@ -32,7 +34,12 @@ impl Description {
         let printer = Printer { symbols };
         let (title, details) = match plan {
             Plan::Scan(scan) => scan_text(scan, &printer),
-            Plan::Aggregate(aggregate) => aggregate_text(aggregate, &printer),
+            Plan::Aggregate(aggregate) => {
+                if let Some(scan) = scan_below(&aggregate.input, &mut inputs) {
+                    scan.partial_aggregate = Some(first_step_text(aggregate, &printer));
+                }
+                aggregate_text(aggregate, &printer)
+            }
             Plan::Window(window) => window_text(window, &printer),
             Plan::Join(join) => {
                 if let Some(built) = inputs.get_mut(usize::from(join.build == Side::Right)) {
@@ -45,11 +52,33 @@ impl Description {
         Self {
             title,
             details,
+            partial_aggregate: None,
             rows: estimate.is_informed.then_some(estimate.rows),
             exec,
             inputs,
             forecast: OnceLock::new(),
         }
+    }
+}
+
+/// The scan whose streams reach the top of `plan` without an exchange.
+fn scan_below<'a>(plan: &Plan, described: &'a mut [Description]) -> Option<&'a mut Description> {
+    match plan {
+        Plan::Scan(_) => described.first_mut(),
+        Plan::Filter { input, .. } | Plan::Compute { input, .. } => {
+            scan_below(input, &mut described.first_mut()?.inputs)
+        }
+        _ => None,
+    }
+}
+
+fn first_step_text(aggregate: &Aggregate, printer: &Printer) -> String {
+    let keys = aggregate.keys.iter().map(|key| printer.expr(&key.expr)).join(", ");
+    let calls = aggregate.calls.iter().map(|call| printer.expr(&call.expr)).join(", ");
+    match (calls.is_empty(), keys.is_empty()) {
+        (true, _) => format!("partial distinct {keys}"),
+        (_, true) => format!("partial aggregate {calls}"),
+        _ => format!("partial aggregate {calls} by {keys}"),
     }
 }
 

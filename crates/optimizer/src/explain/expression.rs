@@ -90,7 +90,9 @@ impl Printer<'_> {
                 let otherwise = case.else_expr.iter().map(|otherwise| format!("ELSE {}", self.expr(otherwise)));
                 format!("CASE {} END", subject.chain(arms).chain(otherwise).join(" "))
             }
-            Expr::ScalarFunction(call) => format!("{}({})", call.name(), self.list(&call.args)),
+            Expr::ScalarFunction(call) => {
+                format!("{}({})", call.name().trim_start_matches("rs."), self.list(&call.args))
+            }
             Expr::HigherOrderFunction(call) => format!("{}({})", call.name(), self.list(&call.args)),
             Expr::WindowFunction(call) => format!("{}({})", call.fun.name(), self.list(&call.params.args)),
             Expr::AggregateFunction(call) => {

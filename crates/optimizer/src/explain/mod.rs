@@ -18,6 +18,9 @@ use crate::codec::Writer;
 use crate::incremental::CACHING_IS_OFF;
 use crate::operators::{Batches, Exec, Operation, OperationExec, Share, Work};
 
+/// Names the kind of storage that a table's location is in.
+pub type Tier<'a> = &'a (dyn Fn(&str) -> &'static str + Sync);
+
 /// The root of every plan. It passes the result on, and holds the text that `explain` needs.
 pub struct Explained {
     pub root: Description,
@@ -38,8 +41,9 @@ impl Operation for Explained {
     }
 }
 
-/// Describes a plan that `Planner::plan` returned. `actual` adds the figures of a finished run.
-pub async fn explain(plan: &Arc<dyn ExecutionPlan>, actual: bool) -> String {
+/// Describes a plan that `Planner::plan` returned. `actual` adds the figures of a finished run. With a `tier`,
+/// each scan is marked with where its table lies, and shows the partial aggregate that runs in it.
+pub async fn explain(plan: &Arc<dyn ExecutionPlan>, actual: bool, tier: Option<Tier<'_>>) -> String {
     let Some(Explained { root, shared }) = OperationExec::operation(plan) else { return String::new() };
     let mut pending = shared.iter().rev().chain([root]).collect_vec();
     let operators =
@@ -51,7 +55,7 @@ pub async fn explain(plan: &Arc<dyn ExecutionPlan>, actual: bool) -> String {
             operator.forecast.get_or_init(|| forecast);
         }
     }
-    let mut tree = Tree { lines: Vec::new(), actual };
+    let mut tree = Tree { lines: Vec::new(), actual, tier };
     tree.add(root, "", "");
     for (index, description) in shared.iter().enumerate() {
         tree.lines.push(format!("Shared {}", index + 1));
@@ -77,24 +81,32 @@ fn obstacles(scans: Vec<ScanFigures>) -> Vec<String> {
     reasons.unique().map(line).collect()
 }
 
-struct Tree {
+struct Tree<'a> {
     lines: Vec<String>,
     actual: bool,
+    tier: Option<Tier<'a>>,
 }
 
-impl Tree {
+impl Tree<'_> {
     /// `lead` begins the operator's first line, and `indent` the rest.
     #[recursive::recursive]
     fn add(&mut self, operator: &Description, lead: &str, indent: &str) {
         let expected = operator.rows.map(|rows| format!("about {}", count(rough(rows), "row")));
         let actual = self.actual.then(|| actual_figures(operator));
         let figures = expected.into_iter().chain(actual).map(|figures| format!("  [{figures}]")).join("");
-        self.lines.push(format!("{lead}{}{figures}", operator.title));
+        let title = match self.tier.zip(scan_of(operator)) {
+            Some((tier, scan)) => {
+                operator.title.replacen("Scan", &format!("{} Scan", tier(&scan.figures().location)), 1)
+            }
+            None => operator.title.clone(),
+        };
+        self.lines.push(format!("{lead}{title}{figures}"));
 
         let rail = if operator.inputs.is_empty() { " " } else { "│" };
         let foreseen = |Forecast { reused, read }: &Forecast| format!("would reuse {reused} and read {read} files");
         let reading = if self.actual { reading(operator) } else { operator.forecast.get().map(foreseen) };
-        self.lines.extend(operator.details.iter().chain(&reading).map(|detail| format!("{indent}{rail}    {detail}")));
+        let details = operator.details.iter().chain(self.tier.and(operator.partial_aggregate.as_ref()));
+        self.lines.extend(details.chain(&reading).map(|detail| format!("{indent}{rail}    {detail}")));
         for (index, input) in operator.inputs.iter().enumerate() {
             let (branch, rail) = if index + 1 == operator.inputs.len() { ("└─", " ") } else { ("├─", "│") };
             self.add(input, &format!("{indent}{branch} "), &format!("{indent}{rail}  "));

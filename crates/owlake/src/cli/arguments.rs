@@ -34,7 +34,7 @@ pub struct Arguments {
 pub enum Subcommand {
     /// Run statements from an argument, a file or a pipe, or open a shell
     Sql(SqlArguments),
-    /// Serve Athena's and Glue's APIs, and refresh reports on their schedules
+    /// Serve Athena's and Glue's APIs and Redshift's PostgreSQL port, and run scheduled refreshes
     Serve(ServeArguments),
     /// Work out a folder's table, and print its DDL or register it
     Crawl(CrawlArguments),
@@ -61,7 +61,7 @@ pub struct SqlArguments {
     /// Read the statements from a file
     #[arg(short, long)]
     pub file: Option<PathBuf>,
-    /// The database of unqualified names
+    /// The database of unqualified names; in Redshift's dialect, a schema to search first
     #[arg(short, long, env = "OWLAKE_DATABASE", default_value = DEFAULT_DATABASE)]
     database: String,
     /// The SQL to speak: athena or redshift

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use bytesize::ByteSize;
-use owlake_base::error;
+use owlake_base::{Dialect, error};
 
 use super::Failure;
 use super::runner::Runner;
@@ -37,7 +37,7 @@ pub fn run_stream(source: impl Read, name: &str, runner: &mut Runner) -> Result<
     let mut reader = BufReader::with_capacity(READ_BYTES, source);
     let mut lines_before = 0_u32;
     loop {
-        let text = read_statements(&mut reader).map_err(|cause| unreadable(name, &cause))?;
+        let text = read_statements(&mut reader, runner.session.dialect()).map_err(|cause| unreadable(name, &cause))?;
         if text.is_empty() {
             return Ok(());
         }
@@ -50,7 +50,7 @@ pub fn run_stream(source: impl Read, name: &str, runner: &mut Runner) -> Result<
 }
 
 /// Reads up to a line that ends a statement, the end of the input, or just past the limit.
-fn read_statements(reader: &mut BufReader<impl Read>) -> io::Result<String> {
+fn read_statements(reader: &mut BufReader<impl Read>, dialect: Dialect) -> io::Result<String> {
     let mut text = String::new();
     let mut is_worth_checking = false;
     let mut checked_bytes = 0;
@@ -62,7 +62,7 @@ fn read_statements(reader: &mut BufReader<impl Read>) -> io::Result<String> {
         is_worth_checking |= text[line_start..].contains(';');
         // A check reads all of the text, so it waits until we would block, or the text has doubled.
         if is_worth_checking && (reader.buffer().is_empty() || text.len() > 2 * checked_bytes) {
-            if owlake_syntax::is_complete(&text) {
+            if owlake_syntax::is_complete(&text, dialect) {
                 return Ok(text);
             }
             (is_worth_checking, checked_bytes) = (false, text.len());

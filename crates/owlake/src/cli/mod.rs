@@ -2,7 +2,6 @@
 
 mod arguments;
 mod cache;
-mod cost_line;
 mod demo;
 mod input;
 mod interrupts;
@@ -19,7 +18,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use owlake_base::Error;
-use owlake_engine::{Engine, SessionOptions, panic_error};
+use owlake_engine::{Engine, SessionOptions, TransactionStatus, panic_error};
 
 use self::arguments::{Arguments, SqlArguments, Subcommand};
 use self::input::Script;
@@ -78,12 +77,17 @@ fn run() -> Result<(), Failure> {
 fn run_sql(engine: &Engine, home: &Path, arguments: SqlArguments) -> Result<(), Failure> {
     let stats = arguments.stats.as_deref().map(StatsFile::open).transpose()?;
     let mut runner = Runner::new(engine, arguments.session_options(), arguments.format, stats);
-    match (arguments.sql, arguments.file) {
+    let session = runner.session.clone();
+    let outcome = match (arguments.sql, arguments.file) {
         (Some(sql), _) => runner.run_script(Script::whole(&sql)),
         (None, Some(file)) => input::run_file(&file, &mut runner),
         (None, None) if io::stdin().is_terminal() => shell::run(engine, home, runner),
         (None, None) => input::run_stream(io::stdin(), "standard input", &mut runner),
+    };
+    if session.transaction_status() != TransactionStatus::Idle {
+        messages::print("Warning: The transaction was not committed, so it is rolled back.");
     }
+    outcome
 }
 
 impl From<Error> for Failure {

@@ -11,12 +11,12 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::Failure;
-use super::cost_line::{self, Ending};
 use super::input::Script;
 use super::interrupts::Interrupts;
 use super::messages::{self, Source};
 use super::progress::Indicator;
 use super::stats::StatsFile;
+use crate::output::cost_line::{self, Ending};
 use crate::output::{Format, ResultWriter, WriteError};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
@@ -41,8 +41,9 @@ impl Runner {
     /// Stops at the first failure.
     pub fn run_script(&mut self, script: Script) -> Result<(), Failure> {
         self.interrupts.clone().during(|interrupt| {
-            for statement in split_statements(script.text) {
+            for statement in split_statements(script.text, self.session.dialect()) {
                 self.run_statement(&statement, interrupt).map_err(|error| {
+                    self.session.fail_transaction();
                     messages::print_error(&error, Some(Source { script, statement_start: statement.start }));
                     Failure::Reported
                 })?;
@@ -110,7 +111,9 @@ impl Runner {
         loop {
             let next = async { timeout(PROGRESS_INTERVAL, execution.next()).await };
             match self.runtime.block_on(interrupt.run_until_cancelled(next)).ok_or_else(cancelled)? {
-                Ok(Some(Output::Columns { columns, is_text })) => writer = Some(self.format.writer(columns, is_text)),
+                Ok(Some(Output::Columns { columns, is_text })) => {
+                    writer = Some(self.format.writer(columns, is_text, self.session.dialect()))
+                }
                 Ok(Some(Output::Rows(rows))) => {
                     if let Some(writer) = &mut writer {
                         progress.make_way_for_rows();

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use arrow::array::RecordBatch;
 use itertools::Itertools;
-use owlake_base::{Column, Type};
+use owlake_base::{Column, Dialect, Type};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -16,6 +16,8 @@ const VARBINARY_LENGTH: u32 = 1 << 30;
 pub struct AthenaWriter {
     columns: Vec<Column>,
     has_header: bool,
+    /// Redshift's timestamps all have microseconds, and Athena would show milliseconds.
+    shortens_timestamps: bool,
 }
 
 #[derive(Serialize)]
@@ -38,8 +40,8 @@ impl<'a> Row<'a> {
 }
 
 impl AthenaWriter {
-    pub fn new(columns: Vec<Column>) -> Self {
-        Self { columns, has_header: false }
+    pub fn new(columns: Vec<Column>, dialect: Dialect) -> Self {
+        Self { columns, has_header: false, shortens_timestamps: dialect == Dialect::Redshift }
     }
 
     fn begin(&mut self, out: &mut dyn Write) -> io::Result<()> {
@@ -54,7 +56,16 @@ impl ResultWriter for AthenaWriter {
     fn write(&mut self, rows: &RecordBatch, out: &mut dyn Write) -> Result<(), WriteError> {
         let rows = TextRows::render(rows, &self.columns)?;
         self.begin(out)?;
-        Ok(rows.iter().try_for_each(|row| write_row(out, ",", row))?)
+        for row in rows.iter() {
+            let values = row.zip(&self.columns).map(|(text, column)| match column.ty {
+                Type::Timestamp(6) if self.shortens_timestamps => {
+                    text.map(|text| text.strip_suffix("000").unwrap_or(text))
+                }
+                _ => text,
+            });
+            write_row(out, ",", values)?;
+        }
+        Ok(())
     }
 
     fn finish(mut self: Box<Self>, out: &mut dyn Write) -> Result<(), WriteError> {

@@ -1,6 +1,7 @@
 //! The forms in which a result is written. Each takes a batch at a time, and holds at most a page of rows.
 
 mod athena;
+pub mod cost_line;
 mod csv;
 mod json;
 mod table;
@@ -8,7 +9,7 @@ mod table;
 use std::io::{self, Write};
 
 use arrow::array::{Array, RecordBatch, StringArray};
-use owlake_base::{Column, Error};
+use owlake_base::{Column, Dialect, Error};
 
 pub use self::athena::{Row, column_info};
 pub use self::table::printable;
@@ -44,14 +45,14 @@ pub enum WriteError {
 
 impl Format {
     /// `is_text` says that the rows are the lines of one text, which people read better without a frame.
-    pub fn writer(self, columns: Vec<Column>, is_text: bool) -> Box<dyn ResultWriter> {
+    pub fn writer(self, columns: Vec<Column>, is_text: bool, dialect: Dialect) -> Box<dyn ResultWriter> {
         match self {
             Self::Table if is_text => Box::new(table::TextWriter::new(columns)),
             Self::Table => Box::new(table::TableWriter::new(columns)),
             Self::Csv => Box::new(csv::CsvWriter::new(columns)),
             Self::Json => Box::new(json::JsonWriter::new(columns, json::Framing::Array)),
             Self::Jsonl => Box::new(json::JsonWriter::new(columns, json::Framing::Lines)),
-            Self::Athena => Box::new(athena::AthenaWriter::new(columns)),
+            Self::Athena => Box::new(athena::AthenaWriter::new(columns, dialect)),
         }
     }
 }

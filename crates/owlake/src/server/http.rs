@@ -45,6 +45,10 @@ impl Listener {
         Ok(Self { tls: Some(RustlsConfig::from_pem_file(certificate, key).await?), ..self })
     }
 
+    pub fn tls(&self) -> Option<RustlsConfig> {
+        self.tls.clone()
+    }
+
     pub fn url(&self) -> io::Result<String> {
         Ok(format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.socket.local_addr()?))
     }

@@ -1,10 +1,11 @@
-//! Athena's, Glue's and STS's APIs over one engine.
+//! Athena's, Glue's and STS's APIs and the PostgreSQL port, over one engine.
 
 mod athena;
 mod documents;
 mod glue;
 mod http;
 mod metrics;
+mod postgres;
 mod queries;
 mod sts;
 mod wire;
@@ -17,6 +18,7 @@ use owlake_engine::Engine;
 
 pub use self::http::Listener;
 use self::metrics::Metrics;
+pub use self::postgres::{Login, PostgresListener};
 use self::queries::Queries;
 pub use self::queries::QueueLimits;
 pub use self::wire::{AccessKey, Guard};

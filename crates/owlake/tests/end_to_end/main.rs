@@ -19,6 +19,7 @@ mod memory;
 mod optimizer;
 mod output_formats;
 mod projection;
+mod redshift;
 mod reports;
 mod scan;
 mod server;

@@ -1,12 +1,14 @@
 //! Runs every sqllogictest file under `tests/slt`, each with a fresh home.
 //!
 //! `SLT=<part of a path>` picks files, and `SLT_UPDATE=1` rewrites their expected results. In a file, `${SCRATCH}`
-//! is a folder with the sample lake under `lake/`, NULL reads `NULL`, and the empty string `(empty)`.
+//! is a folder with the sample lake under `lake/`, NULL reads `NULL`, and the empty string `(empty)`. Those under
+//! `redshift/` are in that dialect.
 
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::{env, fs, io, thread};
 
+use owlake_base::Dialect;
 use sqllogictest::{Runner, default_column_validator, default_normalizer, default_validator, parse_file};
 
 use crate::harness::{Owlake, SqlConnection};
@@ -41,7 +43,8 @@ fn run_all(owlake: fn(&Path) -> Owlake) {
 
 /// Gives a description of each record that failed.
 fn run(file: &Path, owlake: fn(&Path) -> Owlake) -> Vec<String> {
-    let mut runner = Runner::new(|| async { Ok::<_, io::Error>(SqlConnection::new(owlake(file))) });
+    let dialect = if file.starts_with("tests/slt/redshift") { Dialect::Redshift } else { Dialect::Athena };
+    let mut runner = Runner::new(|| async { Ok::<_, io::Error>(SqlConnection::new(owlake(file), dialect)) });
     if env::var("SLT_UPDATE").is_ok_and(|value| value == "1") {
         let update =
             runner.update_test_file(file, " ", default_validator, default_normalizer, default_column_validator);

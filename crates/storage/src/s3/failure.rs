@@ -38,6 +38,10 @@ impl Refusal {
         find_cause(failure)
     }
 
+    pub fn is_slowdown(&self) -> bool {
+        self.code == "SlowDown" || self.status == StatusCode::TOO_MANY_REQUESTS
+    }
+
     /// Whether the same request may succeed later.
     pub fn is_passing(&self) -> bool {
         (self.status.is_server_error() && self.status != StatusCode::NOT_IMPLEMENTED)

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -19,8 +20,8 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::failure::{Refusal, explain, placed};
 use super::service::{LazyService, Service};
-use super::transport::Transport;
-use crate::meter::Meter;
+use super::transport::{Attempts, Transport};
+use crate::meter::{Meter, Repeats};
 use crate::{ListPage, ListRequest, Location, StoredFile};
 
 /// A finished query waits no longer than this to count a request that S3 has not answered.
@@ -75,7 +76,14 @@ impl Session {
     pub async fn read(self: &Arc<Self>, file: StoredFile, range: Range<u64>) -> Result<Bytes> {
         let place = placed("read", &file.location);
         let (pinned, length) = (file.clone(), range.end - range.start);
-        let reply = self.run(&file.location, move |client| read(client, pinned.clone(), range.clone())).await;
+        let attempts = Attempts::default();
+        let Attempts(sent, slowdowns) = attempts.clone();
+        let reply =
+            self.run(&file.location, move |client| read(client, pinned.clone(), range.clone(), attempts.clone())).await;
+        if let retries @ 1.. = sent.load(Relaxed).saturating_sub(1) {
+            let repeats = Repeats { retries: retries.into(), slowdowns: slowdowns.load(Relaxed).into() };
+            self.meter.repeated_reads.lock().push((file.location.clone(), repeats));
+        }
         match reply.map_err(&place)? {
             // Not every store that speaks S3's protocol honours If-Match.
             Ok((found, bytes)) if is_same_version(&found, &file) && bytes.len() as u64 == length => Ok(bytes),
@@ -167,12 +175,18 @@ async fn list_page(client: AmazonS3, request: ListRequest) -> object_store::Resu
     }
 }
 
-async fn read(client: AmazonS3, file: StoredFile, range: Range<u64>) -> object_store::Result<(ObjectMeta, Bytes)> {
-    let options = GetOptions {
+async fn read(
+    client: AmazonS3,
+    file: StoredFile,
+    range: Range<u64>,
+    attempts: Attempts,
+) -> object_store::Result<(ObjectMeta, Bytes)> {
+    let mut options = GetOptions {
         if_match: file.version.as_deref().map(str::to_owned),
         range: (range != (0..file.size)).then(|| range.into()),
         ..GetOptions::default()
     };
+    options.extensions.insert(attempts);
     let reply = client.get_opts(&Path::parse(key_of(&file.location))?, options).await?;
     Ok((reply.meta.clone(), reply.bytes().await?))
 }

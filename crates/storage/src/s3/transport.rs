@@ -32,9 +32,9 @@ pub(super) struct Transport {
     patience: Arc<AtomicU32>,
 }
 
-/// Goes with a write that is safe to repeat, and counts how often it was sent.
+/// Goes with a request that is safe to repeat, and counts how often it was sent, and how often told to slow down.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Attempts(pub Arc<AtomicU32>);
+pub(super) struct Attempts(pub Arc<AtomicU32>, pub Arc<AtomicU32>);
 
 impl Transport {
     pub fn new(service: Arc<Service>, meter: Arc<Meter>, tasks: TaskTracker) -> Self {
@@ -43,12 +43,15 @@ impl Transport {
 
     /// Returns only once the body is whole, so that a broken one is retried like any other failed request.
     async fn exchange(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let is_listing = is_listing(&request);
+        let (is_listing, attempts) = (is_listing(&request), request.extensions().get::<Attempts>().cloned());
         let _slot = self.service.request_slots.acquire().await;
         let mut reply = self.send(request).await?;
         let body = self.receive(&mut reply).await.map_err(|cause| HttpError::new(HttpErrorKind::Interrupted, cause))?;
         if !reply.status().is_success() {
             let refusal = Refusal::new(reply.status(), reply.headers(), &body);
+            if let (Some(Attempts(_, slowdowns)), true) = (attempts, refusal.is_slowdown()) {
+                slowdowns.fetch_add(1, Relaxed);
+            }
             let kind = if refusal.is_passing() { HttpErrorKind::Request } else { HttpErrorKind::Unknown };
             return Err(HttpError::new(kind, refusal));
         }

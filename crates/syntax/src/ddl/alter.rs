@@ -45,7 +45,7 @@ pub fn partition_spec(cursor: &mut Cursor) -> Result<PartitionSpec> {
     partition_conditions(cursor, &COMPARISONS[..1])
 }
 
-fn table_change(cursor: &mut Cursor) -> Result<TableChange> {
+pub fn table_change(cursor: &mut Cursor) -> Result<TableChange> {
     let partition = cursor.after("PARTITION", partition_spec)?;
     refuse(cursor, "ALTER TABLE ", UNSUPPORTED_TABLE_CHANGES)?;
     if let Some(partition) = partition {

@@ -145,12 +145,27 @@ pub enum TableChange {
 pub enum DefinitionChange {
     Rename(TableName),
     SetLocation(String),
+    /// With the SerDe, if that is not the format's usual one.
+    SetFileFormat {
+        format: Name,
+        serde: Option<String>,
+    },
     SetProperties(Properties),
-    UnsetProperties { if_exists: bool, keys: Vec<String> },
+    UnsetProperties {
+        if_exists: bool,
+        keys: Vec<String>,
+    },
     AddColumns(Vec<ColumnDefinition>),
     ReplaceColumns(Vec<ColumnDefinition>),
-    ChangeColumn { old_name: Name, column: ColumnDefinition, place: Option<ColumnPlace> },
-    RenameColumn { old_name: Name, new_name: Name },
+    ChangeColumn {
+        old_name: Name,
+        column: ColumnDefinition,
+        place: Option<ColumnPlace>,
+    },
+    RenameColumn {
+        old_name: Name,
+        new_name: Name,
+    },
     DropColumn(Name),
 }
 

@@ -5,7 +5,7 @@ use sqlparser::tokenizer::Token;
 
 use super::cursor::Cursor;
 use super::unsupported::refuse;
-use super::{Clustering, ColumnDefinition, CreateTable, FileFormat, quote_name};
+use super::{Clustering, ColumnDefinition, CreateTable, FileFormat, Name, quote_name};
 
 /// ROW FORMAT DELIMITED's clauses, and the SerDe properties that they set.
 pub const DELIMITER_CLAUSES: [(&str, &str); 6] = [
@@ -19,6 +19,21 @@ pub const DELIMITER_CLAUSES: [(&str, &str); 6] = [
 
 /// Parses what follows CREATE EXTERNAL TABLE. The clauses may come in any order, each once.
 pub fn create_table(cursor: &mut Cursor, dialect: Dialect) -> Result<CreateTable> {
+    table_with_keys(cursor, dialect, |cursor| cursor.list(column))
+}
+
+/// The same up to Redshift's AS, where the partition keys are only named.
+pub fn create_table_from_query(cursor: &mut Cursor) -> Result<(CreateTable, Vec<Name>)> {
+    let mut names = Vec::new();
+    let keys = |cursor: &mut Cursor| cursor.list(Cursor::name).map(|listed| names = listed).map(|()| Vec::new());
+    Ok((table_with_keys(cursor, Dialect::Redshift, keys)?, names))
+}
+
+fn table_with_keys(
+    cursor: &mut Cursor,
+    dialect: Dialect,
+    mut keys: impl FnMut(&mut Cursor) -> Result<Vec<ColumnDefinition>>,
+) -> Result<CreateTable> {
     let if_not_exists = cursor.accept("IF NOT EXISTS");
     let table = cursor.table_name()?;
     refuse(cursor, "CREATE TABLE ", &["LIKE"])?;
@@ -49,7 +64,7 @@ pub fn create_table(cursor: &mut Cursor, dialect: Dialect) -> Result<CreateTable
         clauses.retain(|other| *other != clause);
         match clause {
             "COMMENT" => create.comment = Some(cursor.string()?),
-            "PARTITIONED BY" => create.partition_keys = cursor.list(column)?,
+            "PARTITIONED BY" => create.partition_keys = keys(cursor)?,
             "CLUSTERED BY" => create.clustering = Some(clustering(cursor)?),
             "ROW FORMAT" => row_format(cursor, &mut create)?,
             "WITH SERDEPROPERTIES" => create.serde_properties.extend(cursor.properties()?),
@@ -80,7 +95,10 @@ fn type_text(cursor: &mut Cursor) -> Result<String> {
     if cursor.is_at("DOUBLE PRECISION") {
         return cursor.expect("DOUBLE PRECISION").map(|()| "double".into());
     }
-    let mut text = cursor.take("<type>", |token| matches!(token, Token::Word(_)).then(|| token.to_string()))?;
+    let mut text = match cursor.is_at("CHARACTER VARYING") && cursor.accept("CHARACTER VARYING") {
+        true => "varchar".to_owned(),
+        false => cursor.take("<type>", |token| matches!(token, Token::Word(_)).then(|| token.to_string()))?,
+    };
     let (mut open_angles, mut open_parentheses) = (0, 0);
     while open_angles > 0 || open_parentheses > 0 || cursor.peek(0).to_string().starts_with(['<', '(']) {
         // A field's comment has no place in a type.

@@ -2,6 +2,8 @@
 //!
 //! Grammar is given as phrases: words and signs with a space between them, such as `IF NOT EXISTS`. No word is reserved.
 
+use std::str::FromStr;
+
 use itertools::Itertools;
 use owlake_base::{Error, Position, Result, did_you_mean, error};
 use sqlparser::dialect::Dialect;
@@ -9,9 +11,13 @@ use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer, Word};
 
 use super::hive_string::unescape;
 use super::{CATALOG_NAME, Name, Properties, TableName};
+use crate::keywords::is_word;
+use crate::redshift::{DATABASE_NAME, Fragment};
+use crate::script::text_from;
 
 pub struct Cursor<'a> {
     sql: &'a str,
+    is_redshift: bool,
     tokens: Vec<TokenWithSpan>,
     index: usize,
     /// Why the tokens stop short. It waits until it is reached, since a query's strings follow other rules.
@@ -21,20 +27,37 @@ pub struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    pub fn new(sql: &'a str) -> Self {
+    pub fn new(sql: &'a str, dialect: owlake_base::Dialect) -> Self {
         let mut tokens = Vec::new();
         let outcome =
             Tokenizer::new(&HiveTokens, sql).with_unescape(false).tokenize_with_location_into_buf(&mut tokens);
         tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
         let tokenizer_error =
             outcome.err().map(|cause| error!(SyntaxError, "{}", cause.message).at(position_of(cause.location)));
-        Self { sql, tokens, index: 0, tokenizer_error, expected: Vec::new() }
+        let is_redshift = dialect == owlake_base::Dialect::Redshift;
+        Self { sql, is_redshift, tokens, index: 0, tokenizer_error, expected: Vec::new() }
     }
 
     pub fn table_name(&mut self) -> Result<TableName> {
         let position = self.position();
+        if self.is_redshift && *self.peek(1) == Token::Period && *self.peek(3) == Token::Period {
+            return self.name_with_database();
+        }
         let mut parts = self.qualified_name(2)?;
         Ok(TableName { name: parts.pop().unwrap_or_default(), database: parts.pop(), position })
+    }
+
+    /// Redshift mounts the catalog as a second database, whose name then stays with the schema's.
+    fn name_with_database(&mut self) -> Result<TableName> {
+        let Name { text: database, position } = self.name()?;
+        self.expect(".")?;
+        let mut name = TableName { position, ..self.table_name()? };
+        match database.as_str() {
+            DATABASE_NAME => {}
+            CATALOG_NAME => name.database = name.database.map(|schema| format!("{CATALOG_NAME}.{schema}")),
+            _ => return Err(error!(CatalogNotFound, "Database '{database}' does not exist").at(position)),
+        }
+        Ok(name)
     }
 
     pub fn database_name(&mut self) -> Result<Name> {
@@ -71,7 +94,12 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn string(&mut self) -> Result<String> {
+        if self.is_redshift && self.is_at("E") && matches!(self.peek(1), Token::SingleQuotedString(_)) {
+            self.index += 1;
+        }
+        let is_redshift = self.is_redshift;
         self.take("<string>", |token| match token {
+            Token::DollarQuotedString(text) if is_redshift => Some(text.value.clone()),
             Token::SingleQuotedString(text) => Some(unescape(text, '\'')),
             Token::DoubleQuotedString(text) => Some(unescape(text, '"')),
             _ => None,
@@ -88,6 +116,40 @@ impl<'a> Cursor<'a> {
             }
             _ => self.string(),
         }
+    }
+
+    pub fn number<T: FromStr>(&mut self) -> Result<T> {
+        let sign = if self.accept("-") { "-" } else { "" };
+        self.take("<number>", |token| format!("{sign}{token}").parse().ok())
+    }
+
+    /// The text from here to the first of `ends` that is outside all brackets and CASEs, or to a bracket that closes
+    /// around it. It holds at least one token.
+    pub fn fragment(&mut self, ends: &[&str]) -> Result<Fragment> {
+        let (first, start, mut depth) = (self.index, self.position(), 0_usize);
+        while !self.ends_at(0) {
+            let follows = |word| self.index > first && is_word(&self.tokens[self.index - 1].token, word);
+            // After these, the next word belongs to them, as in IS DISTINCT FROM and IS NOT NULL.
+            let is_bound = ["as", "distinct", "is"].into_iter().any(follows)
+                || self.index > first && self.tokens[self.index - 1].token == Token::Period;
+            match self.peek(0) {
+                Token::LParen | Token::LBracket => depth += 1,
+                Token::RParen | Token::RBracket if depth == 0 => break,
+                Token::RParen | Token::RBracket => depth -= 1,
+                _ if is_bound => {}
+                word if is_word(word, "case") => depth += 1,
+                word if is_word(word, "end") => depth = depth.saturating_sub(1),
+                _ if depth == 0 && ends.iter().any(|end| self.is_at(end)) => break,
+                _ => {}
+            }
+            self.index += 1;
+        }
+        if self.index == first || self.index == self.tokens.len() && self.tokenizer_error.is_some() {
+            self.expected.push("<expression>");
+            return Err(self.mismatch());
+        }
+        let (rest, after) = (text_from(self.sql, start), text_from(self.sql, self.end_of_previous()));
+        Ok(self.consume(0, Fragment { text: rest[..rest.len() - after.len()].to_owned(), start }))
     }
 
     /// `('key' = 'value', ...)`.

@@ -1,15 +1,15 @@
 //! DDL and utility statements. Athena takes these in Hive's syntax, whose names and strings are not those of queries.
 
-mod alter;
+pub(crate) mod alter;
 mod command;
-mod create_table;
-mod cursor;
+pub(crate) mod create_table;
+pub(crate) mod cursor;
 mod hive_string;
-mod reports;
+pub(crate) mod reports;
 mod show;
 #[cfg(test)]
 mod tests;
-mod unsupported;
+pub(crate) mod unsupported;
 mod views;
 
 pub use command::*;
@@ -25,7 +25,7 @@ pub const CATALOG_NAME: &str = "awsdatacatalog";
 
 /// Parses one statement, or gives `None` if it doesn't begin as a command does.
 pub fn parse_command(sql: &str, dialect: Dialect) -> Result<Option<Command>> {
-    let cursor = &mut Cursor::new(sql);
+    let cursor = &mut Cursor::new(sql, dialect);
     unsupported::refuse_statement(cursor)?;
     let command = match cursor
         .accept_any(&["ALTER", "CRAWL", "CREATE", "DESC", "DESCRIBE", "DROP", "MSCK", "REFRESH", "SHOW", "USE"])

@@ -33,7 +33,7 @@ pub fn interval_text(seconds: u64) -> String {
     format!("INTERVAL '{}' {unit}", seconds / length)
 }
 
-fn interval_seconds(cursor: &mut Cursor) -> Result<u64> {
+pub fn interval_seconds(cursor: &mut Cursor) -> Result<u64> {
     let position = cursor.position();
     let count = cursor.value()?;
     let Some((.., length)) =
@@ -45,7 +45,7 @@ fn interval_seconds(cursor: &mut Cursor) -> Result<u64> {
     seconds.filter(|seconds| (1..=MAX_INTERVAL_DAYS * DAY).contains(seconds)).ok_or_else(|| {
         error!(
             InvalidLiteral,
-            "A report's interval is a whole number of units, from 1 second to {MAX_INTERVAL_DAYS} days"
+            "An interval of refreshes is a whole number of units, from 1 second to {MAX_INTERVAL_DAYS} days"
         )
         .at(position)
     })

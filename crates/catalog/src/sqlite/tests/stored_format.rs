@@ -182,6 +182,9 @@ fn query() -> QueryRecord {
             rows_scanned: 11,
             rows_returned: 10,
             cost,
+            ..ScanRecord::default()
         }],
+        number: 1,
+        ..QueryRecord::default()
     }
 }

@@ -1,4 +1,4 @@
-//! The server's TOML file: access keys, and options under the names of their flags.
+//! The server's TOML file: access keys, users, and options under the names of their flags.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -10,23 +10,26 @@ use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
 use crate::cli::Failure;
-use crate::server::AccessKey;
+use crate::server::{AccessKey, Login};
 
-const KEYS: &str = "keys";
+const SECTIONS: [&str; 2] = ["keys", "users"];
 
-pub(super) fn keys(path: &Path) -> Result<Vec<AccessKey>, Failure> {
-    #[derive(Deserialize)]
-    struct File {
-        #[serde(default)]
-        keys: Vec<AccessKey>,
-    }
-    read::<File>(path).map(|file| file.keys)
+/// Who may use the APIs, and who the PostgreSQL port.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Access {
+    pub keys: Vec<AccessKey>,
+    pub users: Vec<Login>,
+}
+
+pub(super) fn access(path: &Path) -> Result<Access, Failure> {
+    read(path)
 }
 
 /// The file's options as flags, but for those that a flag or a variable has set.
 pub(in crate::cli) fn flags(path: &Path, serve: &Command, given: &ArgMatches) -> Result<Vec<OsString>, Failure> {
     let mut flags = Vec::new();
-    for (name, value) in read::<Table>(path)?.into_iter().filter(|(name, _)| name != KEYS) {
+    for (name, value) in read::<Table>(path)?.into_iter().filter(|(name, _)| !SECTIONS.contains(&name.as_str())) {
         let unusable = |problem: &str| Failure::Usage(format!("'{name}' in {} {problem}", path.display()));
         let (id, flag) = (name.replace('-', "_"), name.replace('_', "-"));
         if !serve.get_arguments().any(|it| it.get_id() == &id && it.get_action().takes_values()) || id == "config" {

@@ -1,38 +1,42 @@
-//! `owlake serve`: the APIs and the reports' schedules, side by side on one engine until a signal stops them.
+//! `owlake serve`: the APIs, the PostgreSQL port and the schedules, side by side on one engine until a signal stops them.
 
 pub(super) mod config;
 mod schedules;
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
+use futures::future::OptionFuture;
 use owlake_base::error;
 use owlake_engine::{Engine, ThreadPool};
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
 
+use self::config::Access;
 use super::Failure;
-use crate::server::{AccessKey, Guard, Listener, QueueLimits, Server};
+use crate::server::{Guard, Listener, PostgresListener, QueueLimits, Server};
 
 /// They turn rows into text, and one of them should be free to answer meanwhile.
 const SERVER_THREADS: std::ops::RangeInclusive<usize> = 2..=8;
+const DEFAULT_PG_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 5439);
 const MAX_QUERIES: u64 = 1_000_000;
 
 #[derive(Args)]
 pub struct ServeArguments {
-    /// A TOML file of access keys, and of any of these options
+    /// A TOML file of access keys, users, and of any of these options
     #[arg(long, env = "OWLAKE_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// Where to serve Athena's, Glue's and STS's APIs; any address but loopback needs access keys
     #[arg(long, env = "OWLAKE_LISTEN", value_name = "ADDRESS", value_parser = address)]
     #[arg(default_value = "127.0.0.1:8484")]
     listen: SocketAddr,
-    #[arg(long, hide = true, env = "OWLAKE_PG_LISTEN", value_name = "ADDRESS", value_parser = address)]
+    /// Where to serve PostgreSQL's protocol; any address but loopback needs users [default: 127.0.0.1:5439]
+    #[arg(long, env = "OWLAKE_PG_LISTEN", value_name = "ADDRESS", value_parser = address)]
     pg_listen: Option<SocketAddr>,
     /// A local folder that queries and reports may use; repeat it for more
     #[arg(long, env = "OWLAKE_ALLOW_PATH", value_name = "DIR")]
@@ -40,7 +44,7 @@ pub struct ServeArguments {
     /// A name that clients reach a server without keys by, besides localhost; repeat it for more
     #[arg(long, env = "OWLAKE_ALLOW_HOST", value_name = "NAME")]
     allow_host: Vec<String>,
-    /// Serve HTTPS with this chain of certificates, in PEM
+    /// Serve HTTPS, and offer TLS on the PostgreSQL port, with this chain of certificates, in PEM
     #[arg(long, env = "OWLAKE_TLS_CERTIFICATE", value_name = "FILE", requires = "tls_key")]
     tls_certificate: Option<PathBuf>,
     /// The certificate's private key, in PEM
@@ -73,20 +77,21 @@ enum LogFormat {
 }
 
 pub(super) fn run(engine: Engine, arguments: &ServeArguments) -> Result<(), Failure> {
-    let keys = arguments.config.as_deref().map(config::keys).transpose()?.unwrap_or_default();
-    if keys.is_empty() && !arguments.listen.ip().is_loopback() {
+    let access = arguments.config.as_deref().map(config::access).transpose()?.unwrap_or_default();
+    if let Some(address) = arguments.pg_listen.filter(|address| access.users.is_empty() && !address.ip().is_loopback())
+    {
+        return Err(Failure::Usage(format!("{address} is not loopback, so it needs [[users]] in a --config file")));
+    }
+    if access.keys.is_empty() && !arguments.listen.ip().is_loopback() {
         let address = arguments.listen;
         return Err(Failure::Usage(format!("{address} is not loopback, so it needs [[keys]] in a --config file")));
     }
     start_logging(arguments);
-    if arguments.pg_listen.is_some() {
-        tracing::warn!("--pg-listen is ignored, since this release has no PostgreSQL port");
-    }
     let threads = engine.threads().clamp(*SERVER_THREADS.start(), *SERVER_THREADS.end());
-    ThreadPool::for_sql("owlake-server", threads)?.handle.block_on(serve(Arc::new(engine), keys, arguments))
+    ThreadPool::for_sql("owlake-server", threads)?.handle.block_on(serve(Arc::new(engine), access, arguments))
 }
 
-async fn serve(engine: Arc<Engine>, keys: Vec<AccessKey>, arguments: &ServeArguments) -> Result<(), Failure> {
+async fn serve(engine: Arc<Engine>, access: Access, arguments: &ServeArguments) -> Result<(), Failure> {
     let mut signal = stop_signals().map_err(|cause| error!(GenericInternalError, "Cannot catch signals: {cause}"))?;
     let refused = |cause| Failure::Usage(format!("cannot listen on {}: {cause}", arguments.listen));
     let mut listener = Listener::bind(arguments.listen).map_err(refused)?;
@@ -97,15 +102,17 @@ async fn serve(engine: Arc<Engine>, keys: Vec<AccessKey>, arguments: &ServeArgum
         tracing::warn!("Without TLS, queries and results can be read on the network");
     }
     let limits = QueueLimits { running: arguments.max_running, queued: arguments.max_queued };
-    let server = Server::open(engine.clone(), Guard { keys, hosts: arguments.allow_host.clone() }, limits).await?;
+    let (stop, grace) = (CancellationToken::new(), Duration::from_secs(arguments.shutdown_seconds.into()));
+    let postgres = bind_postgres(&engine, &access, &listener, arguments.pg_listen, &stop).await?;
+    let guard = Guard { keys: access.keys, hosts: arguments.allow_host.clone() };
+    let server = Server::open(engine.clone(), guard, limits).await?;
     tracing::info!("Listening on {}", listener.url().map_err(refused)?);
 
-    let (stop, grace) = (CancellationToken::new(), Duration::from_secs(arguments.shutdown_seconds.into()));
-    let schedules = async {
-        schedules::run(&engine, &stop).await;
+    let others = async {
+        tokio::join!(schedules::run(&engine, &stop), OptionFuture::from(postgres.map(|port| port.serve(grace))));
         Ok(())
     };
-    let services = async { tokio::try_join!(listener.serve(server, stop.clone(), grace), schedules) };
+    let services = async { tokio::try_join!(listener.serve(server, stop.clone(), grace), others) };
     let second_signal = async {
         signal().await;
         tracing::info!("Stopping. A second signal stops at once");
@@ -115,6 +122,36 @@ async fn serve(engine: Arc<Engine>, keys: Vec<AccessKey>, arguments: &ServeArgum
     tokio::select! {
         ended = services => ended.map(|_| tracing::info!("Stopped")).map_err(refused),
         () = second_signal => Err(Failure::Reported),
+    }
+}
+
+/// A port that nobody asked for neither keeps the server from starting, nor opens a way around its keys.
+async fn bind_postgres(
+    engine: &Arc<Engine>,
+    access: &Access,
+    http: &Listener,
+    asked: Option<SocketAddr>,
+    stop: &CancellationToken,
+) -> Result<Option<PostgresListener>, Failure> {
+    if asked.is_none() && access.users.is_empty() && !access.keys.is_empty() {
+        tracing::info!("The PostgreSQL port is closed, since there are [[keys]] but no [[users]]");
+        return Ok(None);
+    }
+    let address = asked.unwrap_or(DEFAULT_PG_ADDRESS);
+    if http.tls().is_none() && !address.ip().is_loopback() {
+        tracing::warn!("Without TLS, the PostgreSQL port's queries and results can be read on the network");
+    }
+    let bound = PostgresListener::bind(address, engine.clone(), &access.users, http.tls(), stop.clone()).await;
+    match bound.and_then(|listener| Ok((listener.address()?, listener))) {
+        Ok((address, listener)) => {
+            tracing::info!("PostgreSQL protocol on {address}");
+            Ok(Some(listener))
+        }
+        Err(cause) if asked.is_some() => Err(Failure::Usage(format!("cannot listen on {address}: {cause}"))),
+        Err(cause) => {
+            tracing::warn!("The PostgreSQL port is closed, since {address} cannot be used: {cause}");
+            Ok(None)
+        }
     }
 }
 

@@ -1,9 +1,9 @@
-//! Runs the reports' schedules, and logs each run.
+//! Runs the schedules of reports and materialized views, and logs each run.
 
 use owlake_engine::{Engine, ScheduleEvent, Scheduler};
 use tokio_util::sync::CancellationToken;
 
-use crate::cli::cost_line::{self, Ending};
+use crate::output::cost_line::{self, Ending};
 use crate::output::printable;
 
 pub async fn run(engine: &Engine, stop: &CancellationToken) {
@@ -13,7 +13,7 @@ pub async fn run(engine: &Engine, stop: &CancellationToken) {
 
 fn log(event: ScheduleEvent) {
     let (report, summary) = match event {
-        ScheduleEvent::Ran { report, summary } => (report.to_string(), summary),
+        ScheduleEvent::Ran { name, summary } => (name.to_string(), summary),
         ScheduleEvent::Trouble(error) => return tracing::error!("{}", printable(&error.to_string())),
     };
     let line = |text: &str| printable(&format!("{report}: {text}")).into_owned();

@@ -4,7 +4,7 @@ mod completion;
 
 use std::path::Path;
 
-use owlake_base::{Error, error};
+use owlake_base::{Dialect, Error, error};
 use owlake_engine::{Engine, Session};
 use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
@@ -62,7 +62,7 @@ pub(super) fn run(engine: &Engine, home: &Path, mut runner: Runner) -> Result<()
             Err(ReadlineError::Eof) => return Ok(()),
             Err(cause) => return Err(terminal_error(cause).into()),
         };
-        match classify(&text) {
+        match classify(&text, runner.session.dialect()) {
             Entry::Blank => {}
             Entry::Help => messages::print(HELP),
             Entry::Exit => return Ok(()),
@@ -90,12 +90,12 @@ fn open_editor(helper: SqlHelper) -> rustyline::Result<Editor<SqlHelper, FileHis
     Ok(editor)
 }
 
-fn classify(text: &str) -> Entry {
+fn classify(text: &str, dialect: Dialect) -> Entry {
     match text.trim().trim_end_matches(';').to_lowercase().as_str() {
         "" => Entry::Blank,
         "help" | "\\?" => Entry::Help,
         "exit" | "quit" | "\\q" => Entry::Exit,
-        _ if owlake_syntax::is_complete(text) => Entry::Statements,
+        _ if owlake_syntax::is_complete(text, dialect) => Entry::Statements,
         _ => Entry::Unfinished,
     }
 }
@@ -106,7 +106,7 @@ fn terminal_error(cause: ReadlineError) -> Error {
 
 impl Validator for SqlHelper<'_> {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
-        Ok(match classify(context.input()) {
+        Ok(match classify(context.input(), self.session.dialect()) {
             Entry::Unfinished => ValidationResult::Incomplete,
             _ => ValidationResult::Valid(None),
         })
@@ -133,6 +133,10 @@ impl Helper for SqlHelper<'_> {}
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn classify(text: &str) -> Entry {
+        super::classify(text, Dialect::Athena)
+    }
 
     #[test]
     fn a_statement_runs_once_a_semicolon_ends_it() {

@@ -85,7 +85,7 @@ async fn result_folder(server: &Server, name: &str, requested: Option<Location>)
 
 /// With what comes before it, so that errors have the client's lines and columns.
 fn only_statement(sql: &str) -> Result<&str, Fault> {
-    match split_statements(sql)[..] {
+    match split_statements(sql, Dialect::Athena)[..] {
         [only] => Ok(&sql[..only.text.as_ptr().addr() - sql.as_ptr().addr() + only.text.len()]),
         [] => Err(malformed("The query has no statement")),
         _ => Err(malformed("Only one sql statement is allowed")),

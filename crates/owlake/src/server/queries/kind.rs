@@ -35,7 +35,7 @@ impl Kind {
     /// `None` is a statement that is going to fail.
     pub fn of(statement: Option<&Statement>) -> Self {
         let (statement, substatement, layout) = match statement {
-            None => return Self { statement: "DML".to_owned(), ..Self::default() },
+            None | Some(Statement::Redshift(_)) => return Self { statement: "DML".to_owned(), ..Self::default() },
             Some(Statement::Query(_)) => ("DML", "SELECT", Layout::Csv),
             Some(Statement::Execute { .. }) => ("DML", "EXECUTE", Layout::Csv),
             Some(Statement::Explain { .. }) => ("DML", "EXPLAIN", Layout::Plan),

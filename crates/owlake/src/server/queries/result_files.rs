@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use itertools::Itertools;
-use owlake_base::{Column, Result, Type, error};
+use owlake_base::{Column, Dialect, Result, Type, error};
 use owlake_engine::{Execution, Output, Written};
 use owlake_storage::{Location, Staging, Store, Upload};
 
@@ -38,7 +38,8 @@ impl ResultFiles {
             match output {
                 _ if !self.layout.has_rows() => {}
                 Output::Columns { columns, .. } => {
-                    self.csv = (self.layout == Layout::Csv).then(|| Format::Csv.writer(columns.clone(), false));
+                    self.csv = (self.layout == Layout::Csv)
+                        .then(|| Format::Csv.writer(columns.clone(), false, Dialect::Athena));
                     self.columns = columns;
                 }
                 Output::Rows(rows) => {

@@ -71,7 +71,7 @@ impl Signer<'_> {
 }
 
 /// The usual error would quote the value.
-fn secret<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+pub fn secret<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     let secret = String::deserialize(deserializer).ok().filter(|secret| !secret.is_empty());
     secret.ok_or_else(|| serde::de::Error::custom("a secret must be text in quotes, and not empty"))
 }

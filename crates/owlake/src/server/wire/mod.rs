@@ -13,7 +13,7 @@ use serde_json::Value;
 
 pub use self::call::{Call, Service};
 pub use self::fault::{Fault, FaultKind};
-pub use self::guard::{AccessKey, Guard};
+pub use self::guard::{AccessKey, Guard, secret};
 pub use self::input::Input;
 pub use self::paging::{Page, Paging};
 pub use self::reply::respond;

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::{env, fs};
 
+use owlake_base::Dialect;
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
@@ -34,6 +35,7 @@ impl Owlake {
             .with_env("HOME", &folder)
             .with_env("TMPDIR", &folder)
             .with_env("OWLAKE_HOME", &home)
+            .with_env("OWLAKE_PG_LISTEN", "127.0.0.1:0")
             .with_env("AWS_ENDPOINT_URL", NO_ENDPOINT)
             .with_env("AWS_REGION", "us-east-1")
             .with_env("AWS_ACCESS_KEY_ID", S3Server::ACCESS_KEY)
@@ -48,6 +50,10 @@ impl Owlake {
     /// For tests that count what each of several queries reads.
     pub fn without_cache(self) -> Self {
         self.with_env("OWLAKE_NO_CACHE", "1")
+    }
+
+    pub fn in_dialect(self, dialect: Dialect) -> Self {
+        self.with_env("OWLAKE_DIALECT", &dialect.to_string())
     }
 
     pub fn with_env(mut self, name: &str, value: &str) -> Self {

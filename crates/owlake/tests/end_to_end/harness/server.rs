@@ -19,6 +19,7 @@ pub struct Server {
     child: Child,
     log: Mutex<Receiver<String>>,
     pub address: String,
+    pub postgres_address: String,
 }
 
 impl Server {
@@ -27,7 +28,9 @@ impl Server {
         let lines = BufReader::new(child.stderr.take().unwrap()).lines();
         let (sender, log) = channel();
         thread::spawn(move || lines.map_while(Result::ok).try_for_each(|line| sender.send(line)));
-        let mut server = Self { child, log: Mutex::new(log), address: String::new() };
+        let mut server = Self { child, log: Mutex::new(log), address: String::new(), postgres_address: String::new() };
+        let line = server.wait_for("PostgreSQL protocol on");
+        server.postgres_address = line.rsplit(' ').next().unwrap().trim_end_matches(['"', '}']).to_owned();
         let line = server.wait_for("Listening on");
         server.address = line.rsplit('/').next().unwrap().trim_end_matches(['"', '}']).to_owned();
         server
@@ -43,6 +46,15 @@ impl Server {
                 return line;
             }
         }
+    }
+
+    pub fn connect(&self) -> postgres::Client {
+        self.connect_as("user=ana").unwrap()
+    }
+
+    pub fn connect_as(&self, login: &str) -> Result<postgres::Client, postgres::Error> {
+        let (host, port) = self.postgres_address.split_once(':').unwrap();
+        postgres::Client::connect(&format!("host={host} port={port} dbname=dev {login}"), postgres::NoTls)
     }
 
     pub fn signal(&self, signal: &str) {

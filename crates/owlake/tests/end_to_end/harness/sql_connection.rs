@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout};
 
+use owlake_base::Dialect;
 use serde_json::Value;
 use sqllogictest::{DB, DBOutput, DefaultColumnType};
 
@@ -25,6 +26,7 @@ pub struct SqlConnection {
     last_use: Option<String>,
     preparations: Vec<String>,
     owlake: Owlake,
+    dialect: Dialect,
 }
 
 struct Process {
@@ -33,11 +35,11 @@ struct Process {
 }
 
 impl SqlConnection {
-    pub fn new(owlake: Owlake) -> Self {
+    pub fn new(owlake: Owlake, dialect: Dialect) -> Self {
         for (path, content) in sample_lake() {
             owlake.write(&format!("lake/{path}"), content);
         }
-        Self { process: None, last_use: None, preparations: Vec::new(), owlake }
+        Self { process: None, last_use: None, preparations: Vec::new(), owlake: owlake.in_dialect(dialect), dialect }
     }
 
     fn start(&self) -> Process {
@@ -53,7 +55,7 @@ impl SqlConnection {
     fn exchange(&self, process: &mut Process, statement: &str) -> io::Result<Output> {
         let input = format!("{}\n;\n", statement.replace(SCRATCH, self.owlake.folder()));
         process.child.stdin.as_ref().unwrap().write_all(input.as_bytes()).unwrap();
-        if !owlake_syntax::is_complete(&input) {
+        if !owlake_syntax::is_complete(&input, self.dialect) {
             // Only the end of input can close an open quote or comment.
             process.child.stdin = None;
         }
@@ -91,7 +93,7 @@ impl DB for SqlConnection {
 
     fn run(&mut self, sql: &str) -> io::Result<Output> {
         let mut output = DBOutput::StatementComplete(0);
-        for statement in owlake_syntax::split_statements(sql) {
+        for statement in owlake_syntax::split_statements(sql, self.dialect) {
             let mut process = self.process.take().unwrap_or_else(|| self.start());
             output = self.exchange(&mut process, statement.text)?;
             self.process = Some(process);
