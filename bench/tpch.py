@@ -66,7 +66,7 @@ def agree(ours: object, theirs: object) -> bool:
 
 def compare(client: psycopg.Connection, db: duckdb.DuckDBPyConnection, runs: int) -> bool:
     def fetch(connection: psycopg.Connection | duckdb.DuckDBPyConnection, sql: str) -> Rows:
-        return connection.execute(sql).fetchall()
+        return list(connection.execute(sql).fetchall())
 
     times, all_agree = [], True
     for number, sql in db.sql("SELECT * FROM tpch_queries()").fetchall():

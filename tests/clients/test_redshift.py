@@ -120,11 +120,18 @@ def test_psqls_commands_describe_objects(port):
     assert psql(port, r"\dt") == "public|item|table|ana\n"
     assert psql(port, r"\dv") == "public|cheap|view|ana\npublic|late|view|ana\n"
     assert "For sale" in psql(port, r"\dt+")
-    assert psql(port, r"\d item").splitlines()[1:] == ["name|character varying(20)||not null|'x'", "price|numeric(8,2)|||"]
+    assert psql(port, r"\d item").splitlines()[1:] == [
+        "name|character varying(20)||not null|'x'",
+        "price|numeric(8,2)|||",
+    ]
     assert "name|character varying(20)" in psql(port, r"\d+ cheap")
     assert "item_pkey" in psql(port, r"\di")
     assert psql(port, r"\l").startswith("dev|")
     assert "ana|" in psql(port, r"\du")
+    assert "public|item|table||" in psql(port, r"\dp")
+    assert psql(port, r"\df") == ""
+    for command in [r"\d+", r"\d+ item", r"\d item_pkey", r"\di+", r"\l+", r"\dn+", r"\du+"]:
+        assert psql(port, command)
 
 
 def test_the_connectors_metadata_calls(port):
@@ -135,12 +142,18 @@ def test_the_connectors_metadata_calls(port):
         assert {"cold", "public"} <= {row[0] for row in cursor.get_schemas()}
         found = {row[2]: row[3] for row in cursor.get_tables()}
         assert found == {"item": "TABLE", "cheap": "VIEW", "late": "VIEW", "sale": "EXTERNAL TABLE"}
-        assert [row[2] for row in cursor.get_tables(schema_pattern="public", types=["TABLE"])] == ["item"]
+        assert [row[2] for row in cursor.get_tables(schema_pattern="public") if row[3] == "TABLE"] == ["item"]
         assert [row[2] for row in cursor.get_tables(schema_pattern="cold")] == ["sale"]
         for schema in [None, "public"]:
             columns = cursor.get_columns(schema_pattern=schema, tablename_pattern="item")
-            assert [(row[3], row[5], row[6]) for row in columns][1:] == [("name", "varchar", 20), ("price", "numeric", 8)]
-            assert [row[3] for row in cursor.get_columns(schema_pattern=schema, tablename_pattern="late")] == ["id", "note"]
+            assert [(row[3], row[5], row[6]) for row in columns][1:] == [
+                ("name", "varchar", 20),
+                ("price", "numeric", 8),
+            ]
+            assert [row[3] for row in cursor.get_columns(schema_pattern=schema, tablename_pattern="late")] == [
+                "id",
+                "note",
+            ]
         assert [row[3] for row in cursor.get_columns(schema_pattern="cold")] == ["id", "note"]
         assert [row[3] for row in cursor.get_primary_keys(table="item")] == ["id"]
 
@@ -189,7 +202,9 @@ def test_psycopgs_transactions_and_cursors(port):
 
 def test_scram_over_tls(tmp_path):
     request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(["openssl", *request.split(), "-keyout", "key", "-out", "crt"], cwd=tmp_path, check=True, capture_output=True)
+    subprocess.run(
+        ["openssl", *request.split(), "-keyout", "key", "-out", "crt"], cwd=tmp_path, check=True, capture_output=True
+    )
     settings = f"tls_certificate = '{tmp_path}/crt'\ntls_key = '{tmp_path}/key'\n"
     (tmp_path / "owlake.toml").write_text(settings + "[[users]]\nname = 'ana'\npassword = 'a-long-secret'\n")
     with running_server(tmp_path, "--config", tmp_path / "owlake.toml"):

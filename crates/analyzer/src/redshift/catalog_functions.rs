@@ -22,13 +22,22 @@ const DEFINITIONS: &[(&str, &str)] = &[
     ("pg_encoding_to_char", "'UTF8'"),
     ("pg_get_constraintdef", r#"(SELECT max(consrc) FROM pg_constraint WHERE oid = "$1")"#),
     ("pg_get_expr", r#""$1"::varchar"#),
-    ("pg_get_indexdef pg_get_ruledef pg_get_triggerdef shobj_description pg_tablespace_location", "NULL::varchar"),
+    ("pg_database_size", r#"(SELECT nvl(sum(bytes), 0) FROM "$relations" WHERE NOT is_external)"#),
+    ("pg_get_function_arguments pg_get_function_result", "NULL::varchar"),
+    (
+        "pg_get_indexdef",
+        r#"(SELECT max('CREATE UNIQUE INDEX ' || name || '_pkey ON ' || name || ' USING btree (' || primary_key || ')') FROM "$relations" WHERE oid + 1 = "$1")"#,
+    ),
+    ("pg_get_ruledef pg_get_triggerdef shobj_description pg_tablespace_location", "NULL::varchar"),
     ("pg_get_userbyid", r#"(SELECT max(usename) FROM pg_user WHERE usesysid = "$1")"#),
     (
         "pg_get_viewdef",
         r#"(SELECT max(definition) FROM "$relations" WHERE "$1"::varchar IN (oid::varchar, name, schema_name || '.' || name))"#,
     ),
-    ("pg_table_is_visible", r#"(SELECT bool_or(is_visible) FROM "$relations" WHERE oid = "$1")"#),
+    (
+        "pg_table_is_visible",
+        r#"(SELECT bool_or(is_visible) FROM (SELECT oid, is_visible FROM "$relations" UNION ALL SELECT oid + 1, is_visible FROM "$relations" WHERE primary_key IS NOT NULL) WHERE oid = "$1")"#,
+    ),
     (
         "pg_relation_size pg_table_size pg_total_relation_size",
         r#"(SELECT max(bytes) FROM "$relations" WHERE oid = "$1")"#,
@@ -41,6 +50,13 @@ const DEFINITIONS: &[(&str, &str)] = &[
 
 impl Expressions<'_> {
     pub(super) fn catalog_function(&self, name: &str, arguments: &[&Sql]) -> Result<Option<Typed>> {
+        // The catalog's lists are text, and all of them are empty.
+        if let ("array_to_string", [list, _]) = (name, arguments)
+            && let list = self.analyze(list)?
+            && redshift::is_text(&list.ty)
+        {
+            return self.expand(r#"replace("$1", '{}', '')"#, vec![list]).map(Some);
+        }
         let found = DEFINITIONS.iter().find(|(names, _)| names.split(' ').any(|known| known == name));
         found.map(|(_, definition)| self.expand(definition, self.analyze_all(arguments.iter().copied())?)).transpose()
     }

@@ -17,6 +17,8 @@ use crate::errors::position;
 use crate::keywords::{is_word, keyword_of};
 use crate::tokens::{name, placed_tokens};
 
+const MAX_CATALOG_LIST_TOKENS: usize = 100;
+
 /// Writes `text` as a string literal.
 pub fn quote_string(text: &str) -> String {
     format!("'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
@@ -130,6 +132,9 @@ fn respell<'a>(previous: &Token, ahead: &dyn Fn(usize) -> &'a Token) -> Result<(
             (1, vec![token.clone()])
         }
         "left" | "right" if is_call => (1, vec![name(word)]),
+        "array" if is_call && let Some(length) = empty_catalog_list(ahead) => {
+            (length, vec![Token::SingleQuotedString("{}".to_owned())])
+        }
         "unnest" if is_call => {
             let hint = "Name the array in FROM, as in: FROM customers c, c.orders o".to_owned();
             return Err(error!(NotSupported, "UNNEST is not part of the Redshift dialect").with_hint(hint));
@@ -142,6 +147,19 @@ fn respell<'a>(previous: &Token, ahead: &dyn Fn(usize) -> &'a Token) -> Result<(
         }
         _ => (1, vec![token.clone()]),
     })
+}
+
+/// The length of psql's `ARRAY(SELECT …)` of storage options, column privileges or roles, of which we have none.
+fn empty_catalog_list<'a>(ahead: &dyn Fn(usize) -> &'a Token) -> Option<usize> {
+    let (mut depth, mut is_empty) = (0, false);
+    for offset in 1..MAX_CATALOG_LIST_TOKENS {
+        depth += i32::from(*ahead(offset) == Token::LParen) - i32::from(*ahead(offset) == Token::RParen);
+        is_empty |= ["reloptions", "attacl", "pg_auth_members"].iter().any(|word| is_word(ahead(offset), word));
+        if depth == 0 {
+            return (is_empty && is_word(ahead(2), "select")).then_some(offset + 1);
+        }
+    }
+    None
 }
 
 /// The highest `$n` in a statement.

@@ -27,6 +27,8 @@ use super::{MAX_CONNECTIONS, Port, reports};
 use crate::server::wire::secret;
 
 const SCRAM_ITERATIONS: usize = 4096;
+/// `redshift_connector` takes the zero that should end the list of mechanisms for one more, and gives up.
+const UNTERMINATED_OFFER: &[u8] = b"R\0\0\0\x16\0\0\0\x0aSCRAM-SHA-256\0";
 /// Under the names that clients look for. `server_protocol_version` is left out, so that Redshift's drivers speak
 /// PostgreSQL's own protocol.
 #[rustfmt::skip]
@@ -70,20 +72,26 @@ impl Accounts {
     }
 
     /// Says whether the client knows the user's password.
-    async fn verify(&self, name: &str, socket: &mut Socket) -> io::Result<bool> {
+    async fn verify(&self, name: &str, driver: &str, socket: &mut Socket) -> io::Result<bool> {
         if self.users.is_empty() {
             return Ok(true);
         }
         let salted = self.salted_passwords.get(name).cloned().unwrap_or_else(|| rand::random::<[u8; 32]>().to_vec());
         let mut scram = ScramServerAuth::new();
         scram.set_iterations(SCRAM_ITERATIONS);
-        let first = ask(socket, Authentication::SASL(vec![SCRAM_SHA_256_METHOD.to_owned()])).await?;
+        if driver.starts_with("Redshift Python Driver") {
+            socket.write_buffer_mut().extend_from_slice(UNTERMINATED_OFFER);
+        } else {
+            socket.feed(Reply::Authentication(Authentication::SASL(vec![SCRAM_SHA_256_METHOD.to_owned()]))).await?;
+        }
+        let first = answer(socket).await?;
         let Ok((challenge, waiting)) = first.into_sasl_initial_response().and_then(|first| {
             scram.on_client_first_message(&first.data.unwrap_or_default(), Password::new(Some(self.salt(name)), salted))
         }) else {
             return Ok(false);
         };
-        let last = ask(socket, Authentication::SASLContinue(challenge.into())).await?;
+        socket.feed(Reply::Authentication(Authentication::SASLContinue(challenge.into()))).await?;
+        let last = answer(socket).await?;
         match last.into_sasl_response().and_then(|last| waiting.on_client_final_message(&last.data)) {
             Ok(proof) if proof.starts_with("v=") => {
                 socket.feed(Reply::Authentication(Authentication::SASLFinal(proof.into()))).await.map(|()| true)
@@ -93,8 +101,8 @@ impl Accounts {
     }
 }
 
-async fn ask(socket: &mut Socket, question: Authentication) -> io::Result<PasswordMessageFamily> {
-    socket.send(Reply::Authentication(question)).await?;
+async fn answer(socket: &mut Socket) -> io::Result<PasswordMessageFamily> {
+    SinkExt::<Reply>::flush(socket).await?;
     match socket.try_next().await? {
         Some(Incoming::Message(Request::PasswordMessageFamily(answer))) => Ok(answer),
         _ => Err(malformed("a password was due".to_owned())),
@@ -129,7 +137,11 @@ impl Connection {
         if protocol_number_minor > 0 || !unknown.is_empty() {
             socket.feed(Reply::NegotiateProtocolVersion(NegotiateProtocolVersion::new(3 << 16, unknown))).await?;
         }
-        if !port.accounts.verify(&user, &mut socket).await? {
+        if !port
+            .accounts
+            .verify(&user, parameters.get("driver_version").map_or("", String::as_str), &mut socket)
+            .await?
+        {
             tracing::warn!(%peer, user, "PostgreSQL login refused");
             return refuse(socket, "28P01", &format!("Password authentication failed for user \"{user}\"")).await;
         }
