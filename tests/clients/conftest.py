@@ -48,7 +48,7 @@ def servers(tmp_path_factory):
         AWS_SHARED_CREDENTIALS_FILE=str(folder / "none"),
     )
     with running_server(folder) as url:
-        os.environ.update({f"AWS_ENDPOINT_URL_{service}": url for service in ["ATHENA", "GLUE", "STS"]})
+        os.environ.update({f"AWS_ENDPOINT_URL_{service}": url for service in ["ATHENA", "GLUE", "REDSHIFT", "STS"]})
         boto3.client("s3").create_bucket(Bucket="lake")
         yield
     store.stop()

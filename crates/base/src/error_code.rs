@@ -109,12 +109,34 @@ pub enum ErrorCode {
     HiveWriterDataError,
     LoadError,
 
+    // A limit that the user has set stopped it.
+    AdministrativelyKilled,
+    ExceededCostLimit,
+    ExceededScanLimit,
+    ExceededTimeLimit,
+    ExceededUsageLimit,
+
     // We ran out of something, or have a bug.
     ExceededLocalMemoryLimit,
     ExceededOutputSizeLimit,
-    ExceededTimeLimit,
     GenericInsufficientResources,
     OutOfSpillSpace,
     ServerShuttingDown,
     GenericInternalError,
+}
+
+impl ErrorCode {
+    /// Whether the statement was cancelled, by its user or by a limit, and did not fail.
+    pub fn is_stop(self) -> bool {
+        use ErrorCode::*;
+        matches!(
+            self,
+            UserCanceled
+                | AdministrativelyKilled
+                | ExceededCostLimit
+                | ExceededScanLimit
+                | ExceededTimeLimit
+                | ExceededUsageLimit
+        )
+    }
 }

@@ -7,6 +7,7 @@ mod error;
 mod error_code;
 mod suggest;
 mod types;
+mod usage;
 
 pub use arrow_form::{list_element_field, map_entries_field, row_fields};
 pub use dialect::Dialect;
@@ -14,3 +15,4 @@ pub use error::{Error, Position, Result};
 pub use error_code::ErrorCode;
 pub use suggest::did_you_mean;
 pub use types::{Column, RowField, Sketch, Type};
+pub use usage::{BreachAction, Period, Unit};

@@ -17,7 +17,7 @@ pub const DEFAULT_DATABASE: &str = "default";
 ///
 /// Each change is atomic, durable on return, and at once visible to other processes. No call touches data files.
 #[async_trait]
-pub trait Catalog: ApiStore + WarehouseStore + Debug + Send + Sync {
+pub trait Catalog: ApiStore + WarehouseStore + crate::Ledger + Debug + Send + Sync {
     async fn databases(&self) -> Result<Vec<Database>>;
 
     async fn database(&self, name: &str) -> Result<Option<Database>>;

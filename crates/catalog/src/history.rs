@@ -43,6 +43,26 @@ pub struct QueryRecord {
     pub scans: Vec<ScanRecord>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub load_faults: Vec<LoadFault>,
+    /// The name and the service class of the last queue that it was in.
+    pub queue: Option<(String, u32)>,
+    pub queued_micros: u64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rule_actions: Vec<RuleAction>,
+    /// The names of the usage limits that it ran into.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub breached_limits: Vec<String>,
+}
+
+/// What a queue's rule did to a statement.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RuleAction {
+    pub rule: String,
+    /// In Redshift's words, such as `hop(reassign)`.
+    pub action: String,
+    pub queue: String,
+    pub service_class: u32,
+    pub time: DateTime<Utc>,
 }
 
 /// A record that COPY could not load.
@@ -103,7 +123,7 @@ pub struct ScanRecord {
     pub detail: ScanDetail,
 }
 
-/// What Redshift's views tell of a scan besides its cost. Durations are in microseconds.
+/// What Redshift's views and the advisor know of a scan besides its cost. Durations are in microseconds.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ScanDetail {
@@ -122,6 +142,18 @@ pub struct ScanDetail {
     pub request_parallelism: Spread,
     pub retries: Spread,
     pub slowdowns: Spread,
+    /// Of the data columns.
+    pub columns_read: u64,
+    /// The data columns that a condition looked at alone.
+    pub filters: Vec<(String, FilterKind)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FilterKind {
+    Equality,
+    Range,
+    Other,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -195,4 +227,10 @@ pub struct Cost {
     pub put_requests: u64,
     /// GET and HEAD.
     pub tier2_requests: u64,
+}
+
+impl Cost {
+    pub fn requests(&self) -> u64 {
+        self.tier1_requests + self.tier2_requests
+    }
 }

@@ -6,6 +6,7 @@ mod api_store;
 mod catalog;
 mod history;
 mod hive_type;
+mod ledger;
 mod model;
 mod partition_filter;
 mod partition_path;
@@ -20,9 +21,11 @@ pub use catalog::{
     Catalog, DEFAULT_DATABASE, IfExists, database_not_found, existing_database, existing_table, table_not_found,
 };
 pub use history::{
-    Cost, Handling, LoadFault, LostSample, LostValues, QueryRecord, QueryState, ScanDetail, ScanRecord, Spread,
+    Cost, FilterKind, Handling, LoadFault, LostSample, LostValues, QueryRecord, QueryState, RuleAction, ScanDetail,
+    ScanRecord, Spread,
 };
 pub use hive_type::{hive_type_text, parse_hive_type};
+pub use ledger::{Account, Balance, Breach, Claim, DailySpend, Ledger, Policy, Reservation, Spender, UsageLimit};
 pub use model::{
     Bucketing, DataSize, Database, Extras, HiveColumn, Materialization, Partition, PartitionTotals, Properties,
     SortColumn, StorageDescriptor, Table, View,

@@ -6,12 +6,13 @@ use std::thread;
 use owlake_base::Result;
 use owlake_catalog::{Catalog, SqliteCatalog};
 use owlake_optimizer::Planner;
-use owlake_storage::{LocalRoots, Storage};
+use owlake_storage::{LocalRoots, Storage, Warden};
 use tokio::runtime::Handle;
 
+use crate::governor::{Share, Slots};
 use crate::threads::ThreadPool;
 use crate::warehouse::WarehouseFolder;
-use crate::{Prices, Session, SessionOptions, Settings, memory};
+use crate::{AlertDestinations, Caps, Prices, Session, SessionOptions, Settings, memory};
 
 /// In the home folder, for the files of tables that were given no location.
 const TABLES_FOLDER: &str = "tables";
@@ -20,6 +21,7 @@ const MAX_BLOCK_BYTES: u64 = 128 << 20;
 /// What a process needs once to run SQL: its threads, catalog, storage and memory. Dropping it ends all statements.
 pub struct Engine {
     shared: Arc<Shared>,
+    alert_destinations: AlertDestinations,
     _threads: [ThreadPool; 2],
 }
 
@@ -32,6 +34,8 @@ pub(crate) struct Shared {
     pub catalog: Arc<dyn Catalog>,
     pub storage: Storage,
     pub prices: Prices,
+    pub caps: Caps,
+    pub slots: Slots,
     pub memory_limit: u64,
     optimizer_settings: owlake_optimizer::Settings,
     memory: Arc<memory::Budget>,
@@ -54,11 +58,17 @@ impl Engine {
             home: settings.home,
             storage: Storage::with_caches(settings.cache).confined_to(roots.transpose()?.map(Arc::new)),
             prices: settings.prices,
+            caps: settings.caps,
+            slots: Slots::default(),
             memory_limit,
             optimizer_settings: owlake_optimizer::Settings { threads, disabled_rules: settings.disabled_rules },
             memory: memory::Budget::new(memory_limit, threads),
         };
-        Ok(Self { shared: Arc::new(shared), _threads: [query_threads, control_thread] })
+        Ok(Self {
+            shared: Arc::new(shared),
+            alert_destinations: settings.alert_destinations,
+            _threads: [query_threads, control_thread],
+        })
     }
 
     pub fn session(&self, options: SessionOptions) -> Session {
@@ -80,6 +90,10 @@ impl Engine {
 
     pub fn storage(&self) -> &Storage {
         &self.shared.storage
+    }
+
+    pub(crate) fn alert_destinations(&self) -> &AlertDestinations {
+        &self.alert_destinations
     }
 
     pub fn catalog(&self) -> &dyn Catalog {
@@ -105,7 +119,13 @@ impl Shared {
         self.home.join(TABLES_FOLDER)
     }
 
-    pub fn planner(&self) -> Result<Planner> {
-        Ok(Planner::new(self.optimizer_settings.clone(), self.memory.environment()?))
+    /// Without a `share`, it may use the whole machine.
+    pub fn planner(&self, share: Option<Share>, warden: Arc<dyn Warden>) -> Result<Planner> {
+        let (threads, most_bytes) = share.map(|share| (share.threads, share.memory_bytes)).unzip();
+        let settings = owlake_optimizer::Settings {
+            threads: threads.unwrap_or(self.threads()),
+            ..self.optimizer_settings.clone()
+        };
+        Ok(Planner::new(settings, self.memory.environment(most_bytes)?, warden))
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use chrono::{DateTime, SecondsFormat, Utc};
-use owlake_base::{Column, Dialect, Error, ErrorCode, Result, error};
+use owlake_base::{Column, Dialect, Error, Result, error};
 use owlake_catalog::{QueryRecord, QueryState};
 use owlake_formats::ScanContext;
 use tokio::sync::mpsc;
@@ -15,9 +15,10 @@ use tokio::task::{JoinError, JoinHandle};
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::governor::{Interruption, with_spending};
 use crate::redshift::without_secrets;
 use crate::statement::Statement;
-use crate::{Request, Session, Written, cost, memory};
+use crate::{Mode, Outline, Request, Session, Written, cost, memory};
 
 /// A statement runs no further ahead of its reader than this, so a result of any size takes constant memory.
 const BATCHES_AHEAD: usize = 2;
@@ -65,6 +66,8 @@ pub struct Summary {
     /// What a statement has to say of its work.
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
+    /// Empty unless the session asked for plans.
+    pub plan: Vec<Outline>,
 }
 
 impl Execution {
@@ -107,6 +110,7 @@ impl Execution {
             last_full_listing: None,
             notes: Vec::new(),
             warnings: Vec::new(),
+            plan: Vec::new(),
         })
     }
 }
@@ -128,7 +132,14 @@ async fn supervise(
     cancellation: CancellationToken,
 ) -> Summary {
     let started_at = Utc::now();
-    let outcome = run_isolated(statement.clone(), sender, cancellation.clone()).await;
+    let mut outcome = run_isolated(statement.clone(), sender.clone(), &cancellation).await;
+    while outcome.is_err() && !cancellation.is_cancelled() && statement.governor.take_restart() {
+        outcome =
+            run_isolated(Arc::new(statement.with_new_listing(statement.context.now)), sender.clone(), &cancellation)
+                .await;
+    }
+    drop(sender);
+    let stopped_for = statement.governor.end().filter(|_| outcome.is_err());
     let outcome = end_write(&statement, outcome).await;
     let outcome = statement.session.workspace.finish(&statement.work, outcome.clone().map(drop)).await.and(outcome);
     if let Some(state) = statement.scans.store().saved_state() {
@@ -138,15 +149,20 @@ async fn supervise(
 
     let engine = &statement.session.engine;
     let written = outcome.clone().ok().flatten();
-    let error = outcome.err().map(|error| memory::name_the_limit(error, engine.memory_limit));
+    let (verdict, cost, elapsed) =
+        (statement.governor.settle().await, cost::total(&statement.scans), statement.started.elapsed());
+    let dollars = engine.prices.of_requests(&cost);
+    // The governor's reason may have been reworded on its way up.
+    let error = match stopped_for {
+        Some(reason) if reason.code.is_stop() => Some(with_spending(reason, &cost, dollars, elapsed.as_secs_f64())),
+        _ => outcome.err().map(|error| memory::name_the_limit(error, engine.memory_limit)),
+    };
     let state = match &error {
         None => QueryState::Succeeded,
-        Some(error) if error.code == ErrorCode::UserCanceled => QueryState::Cancelled,
+        Some(error) if error.code.is_stop() => QueryState::Cancelled,
         Some(_) => QueryState::Failed,
     };
     let facts = statement.take_facts();
-    let cost = cost::total(&statement.scans);
-    let elapsed = statement.started.elapsed();
     // Athena bills a cancelled query for what it had read, and a failed one not at all.
     let is_billed = facts.execution_began.is_some() && state != QueryState::Failed;
     let is_redshift = statement.context.dialect == Dialect::Redshift;
@@ -166,28 +182,34 @@ async fn supervise(
         error_message: error.as_ref().map(|error| error.message.clone()),
         started_at,
         elapsed_micros: micros(elapsed),
-        planning_micros: micros(facts.execution_began.unwrap_or(elapsed)),
+        planning_micros: micros(facts.execution_began.unwrap_or(elapsed).saturating_sub(verdict.queued)),
         lock_wait_micros: statement.work.lock_wait_micros.load(Relaxed),
         rows_returned: facts.rows_returned,
         bytes_returned: facts.bytes_returned,
         cost,
-        dollars: engine.prices.of_requests(&cost),
+        dollars,
         athena_dollars: if is_billed { engine.prices.of_athena_query(cost.bytes_scanned) } else { 0.0 },
         scans: cost::scan_records(&statement.scans, engine),
         load_faults: facts.load_faults,
+        queue: verdict.queue,
+        queued_micros: micros(verdict.queued),
+        rule_actions: verdict.actions,
+        breached_limits: verdict.breached,
     };
 
     let mut warnings = statement.scans.warnings();
-    warnings.extend(facts.warnings);
+    warnings.extend(facts.warnings.into_iter().chain(verdict.warnings));
     if let Some(run) = &facts.report_run
         && let Err(error) =
             engine.catalog.record_report_run(run.ended_as(&record, statement.session.is_scheduler)).await
     {
         warnings.push(format!("This run is missing from the report's history: {}", error.message));
     }
-    match engine.catalog.record_query(record.clone()).await {
-        Ok(number) => record.number = number,
-        Err(error) => warnings.push(format!("This statement is missing from the history: {}", error.message)),
+    if statement.session.mode() != Mode::Unrecorded {
+        match engine.catalog.record_query(record.clone()).await {
+            Ok(number) => record.number = number,
+            Err(error) => warnings.push(format!("This statement is missing from the history: {}", error.message)),
+        }
     }
     let rows_changed = facts.rows_changed.filter(|_| error.is_none());
     statement.session.remember(|session| facts.label.note(&record, rows_changed, facts.reads_tables, session));
@@ -197,7 +219,18 @@ async fn supervise(
         format!("Table {} was last listed in full at {time}.", listing.table)
     });
     let notes = facts.notes.into_iter().chain(staleness).collect();
-    Summary { error, record, written, tag, last_full_listing: statement.scans.last_full_listing(), notes, warnings }
+    let plan =
+        facts.plan.map(|plan| owlake_optimizer::outline(&plan, facts.execution_began.is_some())).unwrap_or_default();
+    Summary {
+        error,
+        record,
+        written,
+        tag,
+        last_full_listing: statement.scans.last_full_listing(),
+        notes,
+        warnings,
+        plan,
+    }
 }
 
 /// Commits what the statement wrote, or takes it back.
@@ -219,15 +252,25 @@ async fn end_write(statement: &Statement, outcome: Result<()>) -> Result<Option<
 async fn run_isolated(
     statement: Arc<Statement>,
     sender: mpsc::Sender<Output>,
-    cancellation: CancellationToken,
+    cancellation: &CancellationToken,
 ) -> Result<()> {
-    let runtime = statement.session.engine.query_runtime.clone();
-    let limit = statement.work.settings().statement_timeout();
+    let (runtime, governor) = (statement.session.engine.query_runtime.clone(), statement.governor.clone());
+    let time_left = statement
+        .work
+        .settings()
+        .statement_timeout()
+        .unwrap_or(Duration::MAX)
+        .saturating_sub(statement.started.elapsed());
     let mut task = runtime.spawn(async move { statement.run(&sender).await });
-    let reason = match timeout(limit.unwrap_or(Duration::MAX), cancellation.run_until_cancelled(&mut task)).await {
-        Ok(Some(ended)) => return ended.map_err(task_error)?,
-        Ok(None) => cancelled(),
-        Err(_) => error!(UserCanceled, "The statement ran longer than statement_timeout, so it was canceled"),
+    let reason = tokio::select! {
+        biased;
+        ended = &mut task => return ended.map_err(task_error)?,
+        () = cancellation.cancelled() => cancelled(),
+        interruption = timeout(time_left, governor.interruption()) => match interruption {
+            Ok(Interruption::Stop(reason)) => reason,
+            Ok(Interruption::Restart) => cancelled(),
+            Err(_) => error!(UserCanceled, "The statement ran longer than statement_timeout, so it was canceled"),
+        },
     };
     task.abort();
     match timeout(CANCELLATION_GRACE, task).await {

@@ -52,6 +52,8 @@ pub(crate) struct Budget {
 #[derive(Debug)]
 struct Account {
     budget: Arc<Budget>,
+    /// Its share by its queue, which changes if it hops.
+    most: Option<Arc<AtomicUsize>>,
     spillable: AtomicUsize,
     unspillable: AtomicUsize,
 }
@@ -68,8 +70,8 @@ impl Budget {
     }
 
     /// The memory and the spill space of one query.
-    pub fn environment(self: &Arc<Self>) -> Result<Arc<RuntimeEnv>> {
-        let account = Account { budget: self.clone(), spillable: 0.into(), unspillable: 0.into() };
+    pub fn environment(self: &Arc<Self>, most: Option<Arc<AtomicUsize>>) -> Result<Arc<RuntimeEnv>> {
+        let account = Account { budget: self.clone(), most, spillable: 0.into(), unspillable: 0.into() };
         let disk = DiskManagerBuilder::default().with_temp_file_factory(Arc::new(SpillSpace::default()));
         Ok(RuntimeEnvBuilder::new().with_memory_pool(Arc::new(account)).with_disk_manager_builder(disk).build_arc()?)
     }
@@ -78,6 +80,10 @@ impl Budget {
 impl Account {
     fn total_for(&self, reservation: &MemoryReservation) -> &AtomicUsize {
         if reservation.consumer().can_spill() { &self.spillable } else { &self.unspillable }
+    }
+
+    fn most(&self) -> usize {
+        self.most.as_ref().map_or(usize::MAX, |most| most.load(Relaxed))
     }
 
     /// Whether `reservation` may grow by `additional` bytes, which would bring all queries to `used`.
@@ -90,9 +96,11 @@ impl Account {
         if operator <= working_bytes {
             true
         } else if reservation.consumer().can_spill() {
-            is_small(query) || (operator / OPERATOR_SHARE < free && query / QUERY_SHARE < free)
+            query <= self.most()
+                && (is_small(query) || (operator / OPERATOR_SHARE < free && query / QUERY_SHARE < free))
         } else {
-            is_small(self.unspillable.load(Relaxed) + additional) || used <= limit
+            let held = self.unspillable.load(Relaxed) + additional;
+            held <= self.most() && (is_small(held) || used <= limit)
         }
     }
 }
@@ -116,7 +124,10 @@ impl MemoryPool for Account {
         let grown = |used: usize| {
             used.checked_add(additional).filter(|&used| additional == 0 || self.allows(reservation, additional, used))
         };
-        self.budget.used.try_update(Relaxed, Relaxed, grown).map_err(|used| refusal(reservation, additional, used))?;
+        self.budget
+            .used
+            .try_update(Relaxed, Relaxed, grown)
+            .map_err(|used| refusal(reservation, additional, used, self.most()))?;
         self.total_for(reservation).fetch_add(additional, Relaxed);
         Ok(())
     }
@@ -126,7 +137,7 @@ impl MemoryPool for Account {
     }
 
     fn memory_limit(&self) -> MemoryLimit {
-        MemoryLimit::Finite(self.budget.limit)
+        MemoryLimit::Finite(self.budget.limit.min(self.most()))
     }
 }
 
@@ -136,13 +147,20 @@ impl fmt::Display for Account {
     }
 }
 
-fn refusal(reservation: &MemoryReservation, additional: usize, used: usize) -> DataFusionError {
+fn refusal(reservation: &MemoryReservation, additional: usize, used: usize, most: usize) -> DataFusionError {
     let name = reservation.consumer().name();
     // Our operators name themselves in the user's terms. DataFusion's aggregates do not.
     let holder = if name.contains("AggregateStream") { "an aggregate" } else { name };
     let needed = ByteSize(reservation.size().saturating_add(additional) as u64);
     let elsewhere = ByteSize(used.saturating_sub(reservation.size()) as u64);
-    DataFusionError::ResourcesExhausted(format!("{holder} needs {needed} or more, with {elsewhere} in use elsewhere"))
+    let share = if most < usize::MAX {
+        format!(", and its queue gives a query {}", ByteSize(most as u64))
+    } else {
+        String::new()
+    };
+    DataFusionError::ResourcesExhausted(format!(
+        "{holder} needs {needed} or more, with {elsewhere} in use elsewhere{share}"
+    ))
 }
 
 /// Puts the budget's refusal in the user's terms. Other errors pass through.
@@ -165,7 +183,7 @@ mod tests {
 
     /// The reservations of a new query.
     fn query<const N: usize>(budget: &Arc<Budget>, can_spill: bool) -> [MemoryReservation; N] {
-        let pool = budget.environment().unwrap().memory_pool.clone();
+        let pool = budget.environment(None).unwrap().memory_pool.clone();
         [(); N].map(|()| MemoryConsumer::new("a test").with_can_spill(can_spill).register(&pool))
     }
 

@@ -128,11 +128,15 @@ impl<'a> CatalogResolver<'a> {
         if database == "system" && !session.user().is_superuser {
             bail!(PermissionDenied, "Only a superuser may read '{database}.{name}', which has all users' statements");
         }
-        if let Some((columns, provider)) = system_tables::lookup(database, name, catalog).await? {
+        if let Some((columns, provider)) =
+            system_tables::lookup(database, name, catalog, self.statement.context.now).await?
+        {
+            self.statement.facts.lock().reads_system_tables = true;
             let columns = columns.into_iter().map(|column| SourceColumn::new(column, false)).collect();
             return Ok(Source::Table { columns, provider });
         }
         // Redshift's schemas can be read by their names too.
+        self.statement.facts.lock().reads_tables = true;
         match self.statement.find(Some(database), name).await {
             Ok((name, Relation::Local(_))) => self.statement.local_relation(&name).await,
             Ok((_, Relation::External(table))) => self.stored(table),
@@ -149,7 +153,10 @@ impl<'a> CatalogResolver<'a> {
         if scope == statement.context.database && scope != SYSTEM_SCHEMA {
             self.bindings.lock().insert(parts.join("."), (name.clone(), matches!(relation, Relation::External(_))));
         }
-        statement.facts.lock().reads_tables |= !matches!(relation, Relation::System);
+        match relation {
+            Relation::System => statement.facts.lock().reads_system_tables = true,
+            _ => statement.facts.lock().reads_tables = true,
+        }
         let source = match relation {
             Relation::Local(_) => statement.local_relation(&name).await?,
             Relation::External(table) => self.stored(table)?,
@@ -170,6 +177,7 @@ impl<'a> CatalogResolver<'a> {
     }
 
     fn source_of(&self, table: LakeTable) -> Source {
+        self.statement.facts.lock().reads_tables = true;
         let is_redshift = self.statement.context.dialect == Dialect::Redshift;
         let columns = table.columns().iter().map(|column| {
             let name = if is_redshift && column.name == "$file_size" { "$size" } else { &column.name };

@@ -16,7 +16,7 @@ use crate::execution::task_error;
 use crate::redshift::SessionSettings;
 use crate::statement::Statement;
 use crate::warehouse::Workspace;
-use crate::{Description, Execution, TransactionStatus, subject};
+use crate::{Caps, Description, Execution, TransactionStatus, subject};
 
 /// One user's run of statements. A clone is the same session.
 #[derive(Clone)]
@@ -33,6 +33,8 @@ pub struct User {
     pub name: String,
     /// Others see only their own statements in the history.
     pub is_superuser: bool,
+    /// They choose a queue, and grant nothing.
+    pub groups: Vec<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -48,6 +50,22 @@ pub struct SessionOptions {
     pub no_cache: bool,
     /// Where CREATE TABLE AS puts its files if it names no location.
     pub new_table_folder: Option<Location>,
+    pub query_group: Option<String>,
+    /// It holds beside the engine's own cap.
+    pub max_bytes_scanned: Option<u64>,
+    pub mode: Mode,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    Plain,
+    /// Statements are estimated and not run.
+    DryRun,
+    /// A summary has its statement's plan.
+    WithPlans,
+    /// For our own questions to the catalog, which would crowd the history.
+    Unrecorded,
 }
 
 /// A statement to run.
@@ -70,6 +88,9 @@ impl Default for SessionOptions {
             now: None,
             no_cache: false,
             new_table_folder: None,
+            query_group: None,
+            max_bytes_scanned: None,
+            mode: Mode::default(),
         }
     }
 }
@@ -85,6 +106,9 @@ impl Session {
     pub(crate) fn new(engine: Arc<Shared>, mut options: SessionOptions) -> Self {
         options.database = options.database.to_lowercase();
         let mut settings = SessionSettings::default();
+        if let Some(group) = &options.query_group {
+            settings.set("query_group", Some(group), false).ok();
+        }
         // Redshift has one database, so the one that is asked for heads the search path.
         if options.dialect == Dialect::Redshift {
             let schema = std::mem::replace(&mut options.database, DATABASE_NAME.to_owned());
@@ -103,7 +127,12 @@ impl Session {
     /// not yet known.
     pub async fn describe(&self, sql: String, parameters: Vec<String>) -> Result<Description> {
         let statement = Statement::new(self.clone(), Request { id: String::new(), sql, parameters });
-        self.engine.query_runtime.spawn(async move { statement.describe().await }).await.map_err(task_error)?
+        let work = async move {
+            let description = statement.describe().await;
+            statement.governor.settle().await;
+            description
+        };
+        self.engine.query_runtime.spawn(work).await.map_err(task_error)?
     }
 
     /// Makes the statements until [`Self::end_group`] one transaction, unless one is open.
@@ -146,8 +175,17 @@ impl Session {
 
     pub(crate) fn user(&self) -> User {
         let SessionOptions { user, users, .. } = &self.state.lock().options;
-        let is_superuser = users.is_empty() || users.iter().any(|known| known.name == *user && known.is_superuser);
-        User { name: user.clone(), is_superuser }
+        let unknown = || User { name: user.clone(), is_superuser: users.is_empty(), groups: Vec::new() };
+        users.iter().find(|known| known.name == *user).cloned().unwrap_or_else(unknown)
+    }
+
+    pub(crate) fn mode(&self) -> Mode {
+        self.state.lock().options.mode
+    }
+
+    pub(crate) fn caps(&self) -> Caps {
+        let cutoffs = [self.engine.caps.bytes_scanned, self.state.lock().options.max_bytes_scanned];
+        Caps { bytes_scanned: cutoffs.into_iter().flatten().min(), ..self.engine.caps }
     }
 
     pub(crate) fn known_users(&self) -> Arc<[User]> {

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use owlake_optimizer::Rule;
 use owlake_storage::CacheSettings;
 
-use crate::Prices;
+use crate::{AlertDestinations, Caps, Prices};
 
 /// What holds for all of an engine's sessions.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Settings {
     /// The folder with the catalog and the history.
     pub home: PathBuf,
@@ -19,5 +19,7 @@ pub struct Settings {
     /// If given, statements can use no local paths but those below these folders, and the home's own tables.
     pub allowed_paths: Option<Vec<PathBuf>>,
     pub prices: Prices,
+    pub caps: Caps,
+    pub alert_destinations: AlertDestinations,
     pub disabled_rules: Vec<Rule>,
 }

@@ -6,15 +6,15 @@ use std::time::{Duration, Instant};
 use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
 use chrono::{DateTime, Utc};
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::physical_plan::execute_stream;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
 use owlake_analyzer::Source;
 use owlake_base::{Column, Dialect, Error, Result, Type, bail};
-use owlake_catalog::LoadFault;
+use owlake_catalog::{LoadFault, Spender};
 use owlake_formats::{ScanContext, bytes_of_rows};
 use owlake_functions::Context;
 use owlake_optimizer::{Codec, Siblings};
-use owlake_storage::is_change_under_query;
+use owlake_storage::{RowKind, Warden, is_change_under_query};
 use owlake_syntax::ddl::Command;
 use owlake_syntax::redshift::parse_expression;
 use owlake_syntax::{Statement as Parsed, parse, parse_parameter};
@@ -23,12 +23,14 @@ use sqlparser::ast;
 use tokio::sync::mpsc::Sender;
 
 use crate::execution::cancelled;
+use crate::governor::Governor;
 use crate::planning::PlannedQuery;
 use crate::redshift::Label;
 use crate::refresh::StartedRun;
+use crate::system_tables::Rows;
 use crate::warehouse::Work;
 use crate::write::PendingWrite;
-use crate::{Output, Request, Session, commands};
+use crate::{Mode, Output, Request, Session, commands, dry_run};
 
 #[derive(Clone)]
 pub(crate) struct Statement {
@@ -42,6 +44,7 @@ pub(crate) struct Statement {
     pub started: Instant,
     pub facts: Arc<Mutex<Facts>>,
     pub work: Arc<Work>,
+    pub governor: Arc<Governor>,
     /// Rows that SQL of our own reads, such as those of a COPY.
     pub given_rows: Option<Source>,
     /// Whether its queries are only analyzed.
@@ -56,11 +59,14 @@ pub(crate) struct Facts {
     has_sent_columns: bool,
     pub rows_returned: u64,
     pub bytes_returned: u64,
-    /// This and the next three are for Redshift's dialect.
+    /// Whether it names anything but system tables.
+    pub reads_tables: bool,
+    pub reads_system_tables: bool,
+    /// Kept if the session asks for it.
+    pub plan: Option<Arc<dyn ExecutionPlan>>,
+    /// This and the next two are for Redshift's dialect.
     pub label: Label,
     pub rows_changed: Option<u64>,
-    /// Whether it names anything but system views.
-    pub reads_tables: bool,
     pub load_faults: Vec<LoadFault>,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
@@ -78,8 +84,15 @@ impl Statement {
     pub fn new(session: Session, Request { id, sql, parameters }: Request) -> Self {
         let (context, engine, work) = (session.context(), &session.engine, Arc::new(session.workspace.start()));
         let settings = work.settings();
-        let scans =
-            ScanContext::new(session.store(&sql, settings.allows_caches()), engine.catalog.clone(), context.now);
+        let spender = Spender {
+            query_id: id.clone(),
+            session: context.session.process_id,
+            transaction: work.transaction.id,
+            time: context.now,
+        };
+        let governor = Governor::new(engine.clone(), session.caps(), spender);
+        let store = session.store(&sql, settings.allows_caches()).watched_by(governor.clone());
+        let scans = ScanContext::new(store, engine.catalog.clone(), context.now);
         settings.max_bad_values().into_iter().for_each(|most| scans.limit_bad_values(most));
         let (siblings, started, facts) = (Siblings::default(), Instant::now(), Arc::default());
         Self {
@@ -93,6 +106,7 @@ impl Statement {
             started,
             facts,
             work,
+            governor,
             given_rows: None,
             is_describing: false,
         }
@@ -164,7 +178,14 @@ impl Statement {
     }
 
     async fn dispatch(&self, parsed: Parsed, parameters: &[ast::Expr], outputs: &Sender<Output>) -> Result<()> {
+        if self.session.mode() == Mode::DryRun && !dry_run::is_harmless(&parsed) {
+            return self.send_rows(Box::pin(self.dry_run(parsed, parameters)).await?, outputs).await;
+        }
+        if !matches!(parsed, Parsed::Query(_) | Parsed::Explain { .. }) {
+            self.governor.note_effect()?;
+        }
         match parsed {
+            Parsed::Govern(command) => self.send_rows(Box::pin(self.govern(command)).await?, outputs).await,
             Parsed::Redshift(command) => Box::pin(self.run_redshift(*command, parameters, outputs)).await,
             Parsed::Query(query) => self.query(self.plan(&query, parameters).await?, outputs).await,
             Parsed::Explain { analyze, query } => {
@@ -194,6 +215,7 @@ impl Statement {
             let codec = Codec::new(self.scans.clone());
             query.plan = codec.decode(&codec.encode(query.plan)?, &query.planner.task_context())?;
         }
+        self.keep_plan(&query);
         let mut batches = self.execute(&query)?;
         self.send(outputs, Output::Columns { columns: query.columns, is_text: false }).await?;
         while let Some(batch) = batches.try_next().await? {
@@ -203,6 +225,7 @@ impl Statement {
     }
 
     async fn explain(&self, query: PlannedQuery, analyze: bool, outputs: &Sender<Output>) -> Result<()> {
+        self.keep_plan(&query);
         if analyze {
             self.execute(&query)?.try_for_each(|_| async { Ok(()) }).await?;
             self.scans.store().settle().await;
@@ -218,6 +241,10 @@ impl Statement {
         let rows = RecordBatch::try_from_iter([(&column.name, Arc::new(lines) as ArrayRef)])?;
         self.send(outputs, Output::Columns { columns: vec![column], is_text: true }).await?;
         self.send(outputs, Output::Rows(rows)).await
+    }
+
+    fn keep_plan(&self, query: &PlannedQuery) {
+        self.facts.lock().plan = (self.session.mode() == Mode::WithPlans).then(|| query.plan.clone());
     }
 
     pub fn plan_column(&self) -> Column {
@@ -249,6 +276,13 @@ impl Statement {
         Ok(execute_stream(query.plan.clone(), query.planner.task_context())?)
     }
 
+    async fn send_rows(&self, rows: Option<Rows>, outputs: &Sender<Output>) -> Result<()> {
+        let Some(rows) = rows else { return Ok(()) };
+        let batch = rows.batch()?;
+        self.send(outputs, Output::Columns { columns: rows.columns, is_text: false }).await?;
+        self.send(outputs, Output::Rows(batch)).await
+    }
+
     async fn send(&self, outputs: &Sender<Output>, output: Output) -> Result<()> {
         let (rows, bytes) = match &output {
             Output::Rows(batch) => (batch.num_rows() as u64, bytes_of_rows(batch)),
@@ -256,6 +290,9 @@ impl Statement {
             Output::Columns { .. } if std::mem::replace(&mut self.facts.lock().has_sent_columns, true) => return Ok(()),
             Output::Columns { .. } => (0, 0),
         };
+        if rows > 0 {
+            self.governor.count(RowKind::Returned, rows).and_then(|()| self.governor.note_effect())?;
+        }
         outputs.send(output).await.map_err(|_| cancelled())?;
         let mut facts = self.facts.lock();
         facts.rows_returned += rows;

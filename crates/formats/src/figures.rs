@@ -60,6 +60,7 @@ pub(crate) struct Counters {
     pub losses: LossLog,
     pub detail: Mutex<ScanDetail>,
     requests_in_flight: AtomicU64,
+    rows_taken: AtomicU64,
 }
 
 #[derive(Debug, Default)]
@@ -84,6 +85,11 @@ impl Counters {
 
     pub fn of(identity: ScanFigures) -> Self {
         Self { identity, ..Self::default() }
+    }
+
+    pub fn take_newly_scanned_rows(&self) -> u64 {
+        let rows = self.rows_scanned.get();
+        rows.saturating_sub(self.rows_taken.fetch_max(rows, Relaxed))
     }
 
     pub fn note_returned(&self, batch: &RecordBatch) {

@@ -22,6 +22,7 @@ mod row_filter;
 mod rows;
 mod scan;
 mod subfields;
+mod survey;
 mod table;
 mod write;
 
@@ -39,7 +40,8 @@ pub use manifest::{MANIFEST_FLAG, read_manifest};
 pub use partitions::partition_array;
 pub use properties::check_properties;
 pub use reader::Hint;
-pub use scan::{Admission, FileGate, FileWatch, Forecast, PortableScan, ScanExec};
+pub use scan::{Admission, FileGate, FileWatch, Forecast, PortableScan, Rehearsal, ScanExec};
 pub use subfields::Subfields;
+pub use survey::{Survey, SurveyedFile};
 pub use table::{LakeTable, TableColumn};
 pub use write::{FileEncoder, JsonRows, UnloadText, WriteFormat, bucket_of};

@@ -18,7 +18,7 @@ mod rules;
 mod settings;
 
 pub use codec::Codec;
-pub use explain::explain;
+pub use explain::{Outline, explain, outline};
 pub use incremental::{Siblings, TOO_LARGE};
 pub use planner::{Analyzed, Planner};
 pub use settings::{Rule, Settings};

@@ -10,6 +10,7 @@ use datafusion_execution::runtime_env::RuntimeEnv;
 use datafusion_expr::LogicalPlan;
 use datafusion_physical_plan::ExecutionPlan;
 use owlake_base::Result;
+use owlake_storage::Warden;
 
 use crate::operators::Exec;
 use crate::plan::{Query, Scan, import};
@@ -56,9 +57,11 @@ pub struct Planner {
 }
 
 impl Planner {
-    pub fn new(settings: Settings, runtime: Arc<RuntimeEnv>) -> Self {
-        let config =
-            SessionConfig::new().with_target_partitions(settings.threads).with_create_default_catalog_and_schema(false);
+    pub fn new(settings: Settings, runtime: Arc<RuntimeEnv>, warden: Arc<dyn Warden>) -> Self {
+        let config = SessionConfig::new()
+            .with_target_partitions(settings.threads)
+            .with_create_default_catalog_and_schema(false)
+            .with_extension(Arc::new(warden));
         let session = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).build();
         Self { settings, session }
     }

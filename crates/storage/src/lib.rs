@@ -11,11 +11,14 @@ mod roots;
 mod s3;
 mod staging;
 mod store;
+mod warden;
 
 pub use cache::{CacheContents, CacheSettings, SavedState};
 pub use file::{Fetched, ListPage, ListRequest, PutCondition, PutOutcome, StoredFile, is_change_under_query};
 pub use location::Location;
 pub use meter::{Repeats, Usage};
 pub use roots::LocalRoots;
+pub use s3::{Answer, AwsService, Post};
 pub use staging::{Staging, Upload};
 pub use store::{Storage, Store};
+pub use warden::{RowKind, Spend, Warden};

@@ -1,11 +1,12 @@
 //! Counts what one query asks of the stores.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::Location;
+use crate::{Location, Warden};
 
 /// Requests are those sent to S3, retries included. Bytes are those received from S3 or read from disk.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +35,7 @@ pub struct Repeats {
 
 #[derive(Debug, Default)]
 pub(crate) struct Meter {
+    pub warden: OnceLock<Arc<dyn Warden>>,
     pub repeated_reads: Mutex<Vec<(Location, Repeats)>>,
     pub get_requests: AtomicU64,
     pub list_requests: AtomicU64,

@@ -10,8 +10,8 @@ use owlake_base::{Result, error};
 use crate::cache::{Caches, StatementCaches};
 use crate::meter::Meter;
 use crate::{
-    CacheContents, CacheSettings, Fetched, ListPage, ListRequest, LocalRoots, Location, PutCondition, PutOutcome,
-    Repeats, SavedState, StoredFile, Usage, local, s3,
+    Answer, AwsService, CacheContents, CacheSettings, Fetched, ListPage, ListRequest, LocalRoots, Location, Post,
+    PutCondition, PutOutcome, Repeats, RowKind, SavedState, Spend, StoredFile, Usage, Warden, local, s3,
 };
 
 /// What queries share: connections, credentials and I/O threads. None is set up until a query first reaches S3.
@@ -44,6 +44,7 @@ impl Storage {
             meter,
             caches: None,
             roots: self.roots.clone(),
+            is_for_own_files: false,
         }
     }
 
@@ -52,6 +53,15 @@ impl Storage {
     pub fn cached(&self, subject: impl FnOnce() -> String) -> Store {
         let store = self.metered();
         Store { caches: self.caches.as_ref().map(|caches| Arc::new(caches.for_statement(&store.s3, subject))), ..store }
+    }
+
+    /// A signed call to another of AWS's services. Without a `region`, the configured one.
+    pub async fn call(&self, to: AwsService, region: Option<&str>, post: Post) -> Result<Answer> {
+        self.s3.call(to, region, post).await
+    }
+
+    pub async fn post(&self, url: &str, post: Post) -> Result<Answer> {
+        self.s3.post(url, post).await
     }
 
     pub async fn cache_contents(&self) -> Result<Vec<CacheContents>> {
@@ -72,6 +82,7 @@ pub struct Store {
     meter: Arc<Meter>,
     roots: Option<Arc<LocalRoots>>,
     caches: Option<Arc<StatementCaches>>,
+    is_for_own_files: bool,
 }
 
 impl Store {
@@ -182,7 +193,30 @@ impl Store {
 
     /// For files of our own. It shares this handle's counters.
     pub fn unconfined(&self) -> Self {
-        Self { roots: None, ..self.clone() }
+        Self { roots: None, is_for_own_files: true, ..self.clone() }
+    }
+
+    /// From now on, this handle and its clones ask `warden` before they spend anything.
+    pub fn watched_by(self, warden: Arc<dyn Warden>) -> Self {
+        self.meter.warden.get_or_init(|| warden);
+        self
+    }
+
+    /// For a reader to call before it fetches a file's data.
+    pub async fn allow_scan(&self, bytes: u64) -> Result<()> {
+        match self.meter.warden.get().filter(|_| !self.is_for_own_files) {
+            Some(warden) => warden.allow(Spend::ScannedBytes(bytes)).await,
+            None => Ok(()),
+        }
+    }
+
+    pub fn count_scanned_rows(&self, rows: u64) -> Result<()> {
+        let kind = if self.is_for_own_files { RowKind::ScannedLocal } else { RowKind::ScannedExternal };
+        self.meter.warden.get().map_or(Ok(()), |warden| warden.count(kind, rows))
+    }
+
+    pub fn max_scanned_bytes(&self) -> Option<u64> {
+        self.meter.warden.get().filter(|_| !self.is_for_own_files)?.max_scanned_bytes()
     }
 
     /// Fails if the location is a local one that may not be used.

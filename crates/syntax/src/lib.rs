@@ -4,6 +4,7 @@
 mod athena;
 pub mod ddl;
 mod errors;
+pub mod governance;
 mod keywords;
 pub mod limits;
 mod primary;

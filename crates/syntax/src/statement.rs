@@ -38,9 +38,15 @@ pub enum Statement {
     Write(Box<Write>),
     Command(Command),
     Redshift(Box<redshift::Command>),
+    Govern(crate::governance::Command),
 }
 
 pub fn parse(sql: &str, dialect: Dialect) -> Result<Statement> {
+    if sql.len() <= MAX_STATEMENT_BYTES
+        && let Some(command) = crate::governance::parse(sql, dialect)?
+    {
+        return Ok(Statement::Govern(command));
+    }
     if dialect == Dialect::Redshift {
         return redshift::parse(sql);
     }

@@ -17,8 +17,9 @@ const MAX_IDLE_CONNECTIONS: usize = 4;
 pub struct FileFormat {
     /// The script at index `n` takes a file from version `n` to the next. A released script never changes.
     pub migrations: &'static [&'static str],
-    /// Whether a commit waits for the disk, and so survives a power cut as well as a killed process.
-    pub flushes: bool,
+    /// A commit always survives a killed process. A power cut loses nothing with `FULL`, the last commits with
+    /// `NORMAL`, and perhaps the file with `OFF`.
+    pub synchronous: &'static str,
 }
 
 #[derive(Debug)]
@@ -103,7 +104,7 @@ impl SqliteFile {
     fn connect(&self) -> Result<Connection, Failure> {
         let mut connection = Connection::open(&self.path)?;
         connection.busy_timeout(LOCK_TIMEOUT)?;
-        connection.pragma_update(None, "synchronous", if self.format.flushes { "FULL" } else { "OFF" })?;
+        connection.pragma_update(None, "synchronous", self.format.synchronous)?;
         if self.version(&connection)? < self.format.migrations.len() {
             use_write_ahead_log(&connection)?;
             self.migrate(&mut connection)?;

@@ -1,8 +1,9 @@
-//! The embedded catalog. History has a file of its own, so that it can skip disk flushes at no risk to definitions.
+//! The embedded catalog. History and the ledger have files of their own, to skip disk flushes at no risk to definitions.
 
 mod api_store;
 mod definitions;
 mod file;
+mod ledger;
 mod partition_index;
 mod partitions;
 mod reports;
@@ -34,12 +35,18 @@ const CATALOG_FORMAT: FileFormat = FileFormat {
         include_str!("migrations/catalog_2.sql"),
         include_str!("migrations/catalog_3.sql"),
     ],
-    flushes: true,
+    synchronous: "FULL",
 };
 const HISTORY_FORMAT: FileFormat = FileFormat {
-    migrations: &[include_str!("migrations/history_1.sql"), include_str!("migrations/history_2.sql")],
-    flushes: false,
+    migrations: &[
+        include_str!("migrations/history_1.sql"),
+        include_str!("migrations/history_2.sql"),
+        include_str!("migrations/history_3.sql"),
+    ],
+    synchronous: "OFF",
 };
+const LEDGER_FORMAT: FileFormat =
+    FileFormat { migrations: &[include_str!("migrations/ledger_1.sql")], synchronous: "NORMAL" };
 
 const MAX_HISTORY_RECORDS: i64 = 10_000;
 const MAX_HISTORY_TEXT_BYTES: usize = 16 * 1024;
@@ -48,6 +55,7 @@ const MAX_HISTORY_TEXT_BYTES: usize = 16 * 1024;
 pub struct SqliteCatalog {
     catalog: Arc<SqliteFile>,
     history: Arc<SqliteFile>,
+    ledger: Arc<SqliteFile>,
     /// The version that was read last.
     warehouse: Mutex<Arc<Warehouse>>,
 }
@@ -62,6 +70,7 @@ impl SqliteCatalog {
         Ok(Self {
             catalog,
             history: SqliteFile::new(home.join("history.db"), HISTORY_FORMAT),
+            ledger: SqliteFile::new(home.join("ledger.db"), LEDGER_FORMAT),
             warehouse: Mutex::default(),
         })
     }
@@ -253,6 +262,7 @@ impl Catalog for SqliteCatalog {
             connection.execute("INSERT INTO queries (record) VALUES (?)", [serde_json::to_string(&record)?])?;
             let number = connection.last_insert_rowid();
             connection.execute("DELETE FROM queries WHERE sequence <= ?", [number - MAX_HISTORY_RECORDS])?;
+            ledger::add_to_day(connection, &record)?;
             Ok(number.cast_unsigned())
         };
         self.history.write(work).await

@@ -68,7 +68,7 @@ impl Runner<'_> {
     /// A stored table or view, or the definition of a system table.
     pub(super) async fn queryable_table(&self, name: &TableName) -> Result<Arc<Table>> {
         let database = self.database_of(name);
-        let found = system_tables::lookup(database, &name.name, self.catalog).await;
+        let found = system_tables::lookup(database, &name.name, self.catalog, self.context.now).await;
         match found.map_err(|error| error.at(name.position))? {
             Some((columns, _)) => Ok(system_tables::definition(database, &name.name, &columns)),
             None => self.table(name).await,

@@ -34,6 +34,10 @@ impl Statement {
                 Some(query) => return statement.examine(&query, &[]).await,
                 None => (statement.queries_within(*command).await?, Vec::new()),
             },
+            Parsed::Govern(command) if command.has_result() => {
+                let rows = Self { is_describing: true, ..statement.clone() }.govern(command).await?;
+                (Vec::new(), rows.map(|rows| rows.columns).unwrap_or_default())
+            }
             _ => (Vec::new(), Vec::new()),
         };
         let mut parameter_types = Vec::new();

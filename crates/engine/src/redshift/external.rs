@@ -32,7 +32,7 @@ impl Statement {
     }
 
     /// For what a rollback could not take back.
-    pub(super) fn require_no_transaction(&self, subject: &str) -> Result<()> {
+    pub(crate) fn require_no_transaction(&self, subject: &str) -> Result<()> {
         if self.work.is_explicit() {
             return Err(error!(ActiveTransaction, "{subject} cannot run inside a transaction")
                 .with_hint("Turn the client's autocommit on.".to_owned()));

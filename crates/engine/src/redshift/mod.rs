@@ -181,6 +181,7 @@ fn label(parsed: &Parsed) -> Label {
         },
         Parsed::Explain { analyze: false, .. } => utility("EXPLAIN"),
         Parsed::Explain { .. } => ("EXPLAIN", "SELECT"),
+        Parsed::Govern(command) => utility(if command.has_result() { "SHOW" } else { "ALTER SYSTEM" }),
         Parsed::Prepare { .. } => utility("PREPARE"),
         _ => ("SELECT", "SELECT"),
     };

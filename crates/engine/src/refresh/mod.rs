@@ -3,7 +3,6 @@
 mod destination;
 mod document;
 mod report;
-mod run_lock;
 mod schedule;
 
 use std::sync::Arc;

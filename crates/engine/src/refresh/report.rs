@@ -15,7 +15,6 @@ use owlake_storage::{Location, PutCondition, PutOutcome, is_change_under_query};
 
 use super::destination::require_outside;
 use super::document::{self, Heading, time_text};
-use super::run_lock::RunLock;
 use crate::statement::Statement;
 
 /// A lost race is another run's success, so this many runs can start at once and all succeed.
@@ -29,7 +28,8 @@ pub(crate) struct StartedRun {
     as_of: DateTime<Utc>,
     is_published: bool,
     /// Held until the run is recorded, so that no scheduler starts the report meanwhile.
-    _lock: Option<RunLock>,
+    /// Tells schedulers that it runs. It only saves work, so a refresh may go without.
+    _lock: Option<std::fs::File>,
 }
 
 /// What is at a report's destination.
@@ -55,7 +55,7 @@ impl Statement {
             report: report.name.clone(),
             as_of: self.context.now,
             is_published: false,
-            _lock: RunLock::join(&self.session.engine.home, &report.name),
+            _lock: crate::lock_file::share(&self.session.engine.home, "report", &report.name.to_string()),
         });
         self.pin_state(&format!("report {}", report.name));
         let destination = Location::parse(&report.destination)?;

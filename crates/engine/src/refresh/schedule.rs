@@ -13,8 +13,9 @@ use owlake_syntax::{ddl, redshift};
 use tokio::time::{MissedTickBehavior, interval};
 use tokio_util::sync::CancellationToken;
 
-use super::run_lock::RunLock;
+use crate::lock_file;
 use crate::{Engine, Session, SessionOptions, Summary};
+use std::fs::File;
 
 /// Other processes change the catalog, and tell nobody.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -89,7 +90,7 @@ impl Scheduler {
         }
     }
 
-    async fn start_due_jobs(&mut self, mut start: impl FnMut(Target, RunLock)) -> Result<()> {
+    async fn start_due_jobs(&mut self, mut start: impl FnMut(Target, File)) -> Result<()> {
         let engine = self.session.engine.clone();
         let (reports, warehouse) = (engine.catalog.reports().await?, engine.catalog.warehouse().await?);
         let views = warehouse.objects.iter().filter_map(|(name, object)| Job::of_view(name, object));
@@ -104,8 +105,8 @@ impl Scheduler {
                 break;
             }
             let claim = match target {
-                Target::Report(name) => RunLock::claim(&engine.home, "report", name),
-                Target::View(name) => RunLock::claim(&engine.home, "view", name),
+                Target::Report(name) => lock_file::try_lock(&engine.home, "report", &name.to_string()),
+                Target::View(name) => lock_file::try_lock(&engine.home, "view", &name.to_string()),
             };
             let Ok(Some(lock)) = claim.map_err(|cause| outcome = Err(cause)) else { continue };
             // Another process may have run it since we looked.
@@ -153,12 +154,7 @@ impl Job {
     }
 }
 
-async fn refresh(
-    session: Session,
-    target: Target,
-    _lock: RunLock,
-    stop: &CancellationToken,
-) -> (Target, ScheduleEvent) {
+async fn refresh(session: Session, target: Target, _lock: File, stop: &CancellationToken) -> (Target, ScheduleEvent) {
     let (Target::Report(name) | Target::View(name)) = target.clone();
     let quoted = |quote: fn(&str) -> String| format!("{}.{}", quote(&name.database), quote(&name.name));
     let mut execution = match target {

@@ -22,6 +22,10 @@ pub fn queries(records: &[QueryRecord]) -> Rows {
         .bigint("tier2_requests", |query| query.cost.tier2_requests)
         .double("dollars", |query| query.dollars)
         .double("athena_dollars", |query| query.athena_dollars)
+        .text("user_name", |query| &query.user)
+        .text("dialect", |query| query.dialect.to_string())
+        .optional_text("queue", |query| query.queue.as_ref().map(|(name, _)| name))
+        .double("queued_ms", |query| query.queued_micros as f64 / 1000.0)
         .finish()
 }
 
@@ -37,6 +41,7 @@ pub fn scans(records: &[QueryRecord]) -> Rows {
         .bigint("rows_returned", |(_, scan)| scan.rows_returned);
     with_reading(rows, |(_, scan)| &scan.cost)
         .optional_text("not_reused", |(_, scan)| scan.not_reused.as_ref())
+        .bigint("threads", |(_, scan)| scan.detail.streams)
         .finish()
 }
 

@@ -1,5 +1,6 @@
 //! Tables that the catalog answers by itself: `information_schema`, the history in `system`, and `"t$partitions"`.
 
+pub(crate) mod governance;
 mod history;
 mod information_schema;
 mod partitions;
@@ -9,12 +10,15 @@ mod rows;
 
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use datafusion::catalog::TableProvider;
 use datafusion::datasource::MemTable;
 use owlake_base::{Column, Result, did_you_mean, error};
 use owlake_catalog::{Catalog, HiveColumn, StorageDescriptor, Table};
 pub(crate) use reports::{materialized_views, reports};
 pub(crate) use rows::Rows;
+
+use crate::governor::{limit_statuses, queues_of};
 
 const INFORMATION_SCHEMA: &str = "information_schema";
 const SYSTEM: &str = "system";
@@ -24,6 +28,7 @@ pub(crate) async fn lookup(
     database: &str,
     name: &str,
     catalog: &Arc<dyn Catalog>,
+    now: DateTime<Utc>,
 ) -> Result<Option<(Vec<Column>, Arc<dyn TableProvider>)>> {
     let catalog = catalog.as_ref();
     let rows = match (database, name) {
@@ -31,9 +36,15 @@ pub(crate) async fn lookup(
         (INFORMATION_SCHEMA, "schemata") => information_schema::schemata(&database_names(catalog).await?),
         (INFORMATION_SCHEMA, "tables") => information_schema::tables(&all_tables(catalog).await?),
         (INFORMATION_SCHEMA, "views") => information_schema::views(&all_tables(catalog).await?),
+        (SYSTEM, "daily_spend") => governance::daily_spend(&catalog.daily_spend().await?),
+        (SYSTEM, "queues") => governance::queues(&queues_of(catalog).await?),
+        (SYSTEM, "rule_actions") => governance::rule_actions(&catalog.query_history().await?),
+        (SYSTEM, "usage_breaches") => governance::usage_breaches(&catalog.breaches().await?),
+        (SYSTEM, "usage_limits") => governance::usage_limits(&limit_statuses(catalog, now).await?),
         (SYSTEM, "lost_values") => history::lost_values(&catalog.query_history().await?),
         (SYSTEM, "queries") => history::queries(&catalog.query_history().await?),
         (SYSTEM, "report_runs") => reports::report_runs(&catalog.report_runs().await?),
+        (SYSTEM, "reports") => reports::all_reports(&catalog.reports().await?),
         (SYSTEM, "scans") => history::scans(&catalog.query_history().await?),
         (INFORMATION_SCHEMA | SYSTEM, _) => {
             let hint = did_you_mean(name, definitions(database).iter().map(|table| &table.name));
@@ -62,10 +73,16 @@ pub(crate) fn definitions(database: &str) -> Vec<Arc<Table>> {
             ("views", information_schema::views(&[])),
         ],
         SYSTEM => vec![
+            ("daily_spend", governance::daily_spend(&[])),
             ("lost_values", history::lost_values(&[])),
             ("queries", history::queries(&[])),
+            ("queues", governance::queues(&[])),
             ("report_runs", reports::report_runs(&[])),
+            ("reports", reports::all_reports(&[])),
+            ("rule_actions", governance::rule_actions(&[])),
             ("scans", history::scans(&[])),
+            ("usage_breaches", governance::usage_breaches(&[])),
+            ("usage_limits", governance::usage_limits(&[])),
         ],
         _ => Vec::new(),
     };

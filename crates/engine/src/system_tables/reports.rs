@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use arrow::array::StringViewArray;
 use itertools::Itertools;
+use owlake_base::Type;
 use owlake_catalog::{ReportRun, ReportStatus, Table};
 use owlake_syntax::ddl::interval_text;
 
@@ -36,6 +38,14 @@ pub fn reports(reports: &[ReportStatus]) -> Rows {
         .optional_bigint("last_requests", |status| status.last_run.as_ref().map(requests))
         .optional_text("last_error", |status| error(status.last_run.as_ref()?))
         .finish()
+}
+
+/// Of every database.
+pub fn all_reports(statuses: &[ReportStatus]) -> Rows {
+    let mut rows = reports(statuses);
+    let databases = statuses.iter().map(|status| &status.report.name.database);
+    rows.push("database_name", Type::VARCHAR, Arc::new(StringViewArray::from_iter_values(databases)));
+    rows
 }
 
 pub fn report_runs(runs: &[ReportRun]) -> Rows {

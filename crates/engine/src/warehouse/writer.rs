@@ -66,7 +66,7 @@ impl Statement {
         for plan in analyzed.later.iter_mut().chain([&mut analyzed.plan]).filter(|_| !keys.is_empty()) {
             *plan = sorted(plan.clone(), &keys)?;
         }
-        let (engine, planner) = (&self.session.engine, self.session.engine.planner()?);
+        let (engine, planner) = (&self.session.engine, self.planner().await?);
         let plan = planner.plan(&analyzed, &self.siblings).await?;
         let writer = Arc::new(TableWriter {
             statement: self.clone(),

@@ -98,7 +98,7 @@ impl Statement {
         layout: FileLayout,
         analyzed: &Analyzed,
     ) -> Result<u64> {
-        let planner = self.session.engine.planner()?;
+        let planner = self.planner().await?;
         let writer = FileWriter::new(self, pending.clone(), format, layout);
         let plan = writer.arrange(&planner, planner.plan(analyzed, &self.siblings).await?)?;
         self.note_execution();

@@ -15,8 +15,14 @@ const PAGE_HEADER_BYTES: i64 = 14;
 const INCOMPRESSIBLE_BYTES: i64 = 200;
 
 pub(super) fn summarize(layout: &Layout, row_groups: &[RowGroupMetaData]) -> Vec<BlockSummary> {
-    let block =
-        |row_group: &RowGroupMetaData| BlockSummary { rows: row_group.num_rows().max(0) as u64, columns: vec![] };
+    let block = |row_group: &RowGroupMetaData| BlockSummary {
+        rows: row_group.num_rows().max(0) as u64,
+        is_compressed: row_group
+            .columns()
+            .iter()
+            .any(|it| it.compression() != parquet::basic::Compression::UNCOMPRESSED),
+        columns: vec![],
+    };
     let mut blocks: Vec<_> = row_groups.iter().map(block).collect();
     for column in 0..layout.sources.len() {
         let bounds = [Statistic::Min, Statistic::Max].map(|bound| of_row_groups(layout, row_groups, column, bound));

@@ -79,9 +79,22 @@ impl ScanFile {
     /// Reads data, which Athena would bill. Near ranges share a request, and the requests go out together.
     pub async fn read_data(&self, ranges: Vec<Range<u64>>) -> Result<FileBytes> {
         let billed = total_length(&ranges);
-        let bytes = self.read_metadata(ranges).await?;
-        self.source.counters.bytes_scanned.add(billed);
-        Ok(bytes)
+        self.billing(billed, self.read_metadata(ranges)).await
+    }
+
+    /// Bills data that came with a file's metadata.
+    pub async fn bill(&self, bytes: u64) -> Result<()> {
+        self.billing(bytes, async { Ok(()) }).await
+    }
+
+    async fn billing<T>(&self, bytes: u64, read: impl Future<Output = Result<T>>) -> Result<T> {
+        self.source.scans.store().allow_scan(bytes).await?;
+        read.await.inspect(|_| self.source.counters.bytes_scanned.add(bytes))
+    }
+
+    /// How many reads it takes to stream the whole file.
+    pub fn chunk_count(&self) -> u64 {
+        self.stored.size.div_ceil(self.costs().chunk)
     }
 
     /// Reads data in order, in bounded memory. The first chunk has arrived on return, and the next is kept on its way.
@@ -115,16 +128,16 @@ impl ScanFile {
             let fetched_end = if end == range.end { end.max(file.stored.size.min(end + overshoot)) } else { end };
             file.clone().read_chunk(start..fetched_end, end - start)
         };
-        let in_flight = if self.is_remote() { 2 } else { 1 };
+        // Under a low cutoff, a chunk that a LIMIT never needed could be the one that passes it.
+        let has_room = self.source.scans.store().max_scanned_bytes().is_none_or(|most| most > 8 * length);
+        let in_flight = if self.is_remote() && has_room { 2 } else { 1 };
         let mut chunks = stream::iter((range.start..range.end).step_by(length as usize)).map(read).buffered(in_flight);
         let first = chunks.try_next().await?;
         Ok(stream::iter(first.map(Ok)).chain(chunks).boxed())
     }
 
     async fn read_chunk(self: Arc<Self>, chunk: Range<u64>, billed: u64) -> Result<Bytes> {
-        let bytes = self.read_metadata(vec![chunk.clone()]).await?.slice(chunk)?;
-        self.source.counters.bytes_scanned.add(billed);
-        Ok(bytes)
+        self.billing(billed, self.read_metadata(vec![chunk.clone()])).await?.slice(chunk)
     }
 
     /// Reads footers and indexes, which Athena would not bill.

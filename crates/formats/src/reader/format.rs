@@ -42,6 +42,10 @@ impl Format {
         bail!(HiveUnsupportedFormat, "Cannot read files of SerDe {serde} with input format {input_format}")
     }
 
+    pub fn is_columnar(self) -> bool {
+        matches!(self, Self::Parquet | Self::Container(Container::Orc))
+    }
+
     pub fn reader(self, storage: &StorageDescriptor, request: &Arc<ReadRequest>) -> Result<Arc<dyn FileReader>> {
         CleansedReader::around(self, request, |request| self.plain_reader(storage, request))
     }

@@ -90,6 +90,7 @@ pub(crate) struct ReadRequest {
 #[derive(Debug)]
 pub(crate) struct BlockSummary {
     pub rows: u64,
+    pub is_compressed: bool,
     /// One for each of the request's columns.
     pub columns: Vec<ColumnSummary>,
 }

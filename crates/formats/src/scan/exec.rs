@@ -66,6 +66,7 @@ pub struct ScanExec {
 impl ScanExec {
     pub(crate) fn new(table: LakeTable, description: ScanDescription, conditions: Vec<Expr>) -> Self {
         let counters = Arc::new(Counters::new(&table.table, &description));
+        super::usage::note(&table, &description.projection, &conditions, &mut counters.detail.lock());
         Self::from_scan(Scan { table, description, conditions, join_filters: vec![], gate: None, counters })
     }
 

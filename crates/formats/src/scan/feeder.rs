@@ -151,8 +151,13 @@ impl Feeder {
         let open = Arc::new(OpenFile { output, _ticket: ticket });
         let mut first_turn = Some(turn);
         let mut loads = JoinSet::new();
+        let is_read_whole = splits.len() == 1 && !Format::of(&self.scan.table.table.storage)?.is_columnar();
         for split in splits {
-            self.scan.counters.detail.lock().split_bytes.add(split.bytes);
+            self.scan.counters.detail.lock().split_bytes.add(if is_read_whole {
+                file.stored.size
+            } else {
+                split.bytes
+            });
             let turn = match first_turn.take() {
                 Some(turn) => turn,
                 None => self.window.turn().await?,

@@ -12,10 +12,13 @@ mod joins;
 mod output;
 mod portable;
 mod queue;
+mod rehearsal;
 mod stream;
+mod usage;
 mod window;
 
 pub(crate) use exec::ScanDescription;
 pub use exec::ScanExec;
 pub use gate::{Admission, FileGate, FileWatch, Forecast};
 pub use portable::PortableScan;
+pub use rehearsal::Rehearsal;

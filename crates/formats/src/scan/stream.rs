@@ -40,7 +40,12 @@ impl Execution {
             MemoryLimit::Infinite | MemoryLimit::Unknown => u64::MAX,
         };
         let limit = scan.description.limit;
-        let window = Arc::new(Window::new(scan.description.streams, limit.is_some(), memory / 8));
+        let window = Arc::new(Window::new(
+            scan.description.streams,
+            limit.is_some(),
+            memory / 8,
+            scans.store().max_scanned_bytes(),
+        ));
         let queue = Arc::new(SplitQueue::default());
         let sharing = Sharing::Scans {
             count: scans.plan_of(&scan.table.folder).scans,
@@ -82,14 +87,16 @@ impl Execution {
                 let _timer = metrics.elapsed_compute().timer();
                 split.batches.poll_next_unpin(context).map(Option::transpose)
             });
-            let Some(batch) = guarded(&output.stored, decode).await? else {
+            let batch = guarded(&output.stored, decode).await?.map(|batch| output.finish(&batch)).transpose()?;
+            self.scan.table.store().count_scanned_rows(self.scan.counters.take_newly_scanned_rows())?;
+            let Some(batch) = batch else {
                 *current = None;
                 // The feeder shares these threads, and should use the room that the split has left.
                 tokio::task::yield_now().await;
                 continue;
             };
             self.scan.table.scans.check_bad_values()?;
-            let batch = self.within_limit(output.finish(&batch)?);
+            let batch = self.within_limit(batch);
             if batch.num_rows() > 0 {
                 metrics.record_output(batch.num_rows());
                 self.scan.counters.note_returned(&batch);

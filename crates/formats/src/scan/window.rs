@@ -43,13 +43,15 @@ pub(super) struct FileTicket {
 }
 
 impl Window {
-    pub fn new(streams: usize, has_limit: bool, max_bytes: u64) -> Self {
+    pub fn new(streams: usize, has_limit: bool, max_bytes: u64, cutoff: Option<u64>) -> Self {
+        // Small files are fetched before they are billed, so under a cutoff few may be ahead, each at its full weight.
+        let (max_bytes, least_weight) = cutoff.map_or((max_bytes, 0), |bytes| (max_bytes.min(bytes / 2), 1 << 20));
         let splits = streams as u64 + 2;
         let budget = (BYTES_PER_STREAM * streams.max(2) as u64).min(max_bytes).min(u32::MAX.into()).max(splits);
         Self {
             file_slots: Arc::new(Semaphore::new(MIN_FILE_SLOTS.max(2 * streams * SLOTS_PER_OTHER_FILE as usize))),
             bytes: Arc::new(Semaphore::new(budget as usize)),
-            max_weight: budget / splits,
+            max_weight: (budget / splits).max(budget.min(least_weight)),
             turns: has_limit.then(|| Arc::new(Semaphore::new(1))),
         }
     }

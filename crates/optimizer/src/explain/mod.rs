@@ -2,6 +2,7 @@
 
 mod describe;
 mod expression;
+mod outline;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use itertools::Itertools;
 use owlake_formats::{Forecast, ScanExec, ScanFigures};
 
 pub use describe::Description;
+pub use outline::{Outline, outline};
 
 use crate::codec::Writer;
 use crate::incremental::CACHING_IS_OFF;

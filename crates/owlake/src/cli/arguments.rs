@@ -7,9 +7,10 @@ use bytesize::ByteSize;
 use chrono::{DateTime, Utc};
 use clap::builder::{FalseyValueParser, RangedU64ValueParser};
 use clap::{Args, CommandFactory, FromArgMatches, Parser};
+use itertools::Itertools;
 use owlake_base::Dialect;
 use owlake_catalog::DEFAULT_DATABASE;
-use owlake_engine::{CacheSettings, Location, Prices, Rule, SessionOptions, Settings};
+use owlake_engine::{AlertDestinations, CacheSettings, Caps, Location, Mode, Prices, Rule, SessionOptions, Settings};
 use owlake_syntax::ddl::{quote_name, quote_string};
 use strum::VariantNames;
 
@@ -38,6 +39,12 @@ pub enum Subcommand {
     Serve(ServeArguments),
     /// Work out a folder's table, and print its DDL or register it
     Crawl(CrawlArguments),
+    /// Find what makes tables and queries dear, with the SQL that fixes it
+    Advise {
+        /// Without one, every table
+        #[arg(value_name = "[DB.]TABLE")]
+        table: Option<String>,
+    },
     /// Show what earlier queries have left for later ones, or clear it
     Cache {
         #[command(subcommand)]
@@ -79,6 +86,12 @@ pub struct SqlArguments {
     /// The time that now() and current_date give, such as 2026-01-31T14:05:00Z
     #[arg(long, env = "OWLAKE_NOW", value_name = "TIME")]
     now: Option<DateTime<Utc>>,
+    /// Estimate each statement's bytes, requests and dollars, and run none
+    #[arg(long)]
+    dry_run: bool,
+    /// The query group, which can choose a queue
+    #[arg(long, env = "OWLAKE_QUERY_GROUP", value_name = "NAME")]
+    query_group: Option<String>,
 }
 
 #[derive(Args)]
@@ -104,11 +117,11 @@ pub struct EngineArguments {
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_THREADS))]
     threads: Option<usize>,
     /// Disk space for cached bytes of S3 files; 0 keeps none
-    #[arg(long, global = true, env = "OWLAKE_CACHE_SIZE", value_name = "SIZE", value_parser = cache_size)]
+    #[arg(long, global = true, env = "OWLAKE_CACHE_SIZE", value_name = "SIZE", value_parser = size)]
     #[arg(default_value = "1GiB")]
     cache_size: u64,
     /// Space for saved state: partial aggregates and remembered listings; 0 keeps none
-    #[arg(long, global = true, env = "OWLAKE_STATE_SIZE", value_name = "SIZE", value_parser = cache_size)]
+    #[arg(long, global = true, env = "OWLAKE_STATE_SIZE", value_name = "SIZE", value_parser = size)]
     #[arg(default_value = "1GiB")]
     state_size: u64,
     /// Keep saved state in this S3 folder, for runners whose disk does not last
@@ -129,6 +142,34 @@ pub struct EngineArguments {
     #[arg(long, global = true, env = "OWLAKE_TIER2_PRICE", value_name = "DOLLARS", value_parser = price)]
     #[arg(default_value_t = Prices::DEFAULT.thousand_tier2_requests)]
     tier2_price: f64,
+    #[command(flatten)]
+    limits: LimitArguments,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Limits")]
+struct LimitArguments {
+    /// Stop a statement before it scans more than this of external files, such as 10GiB
+    #[arg(long, global = true, env = "OWLAKE_MAX_BYTES_SCANNED", value_name = "SIZE", value_parser = size)]
+    max_bytes_scanned: Option<u64>,
+    /// Stop a statement before it makes more S3 requests than this
+    #[arg(long, global = true, env = "OWLAKE_MAX_REQUESTS", value_name = "N")]
+    max_requests: Option<u64>,
+    /// Stop a statement before its requests cost more than this
+    #[arg(long, global = true, env = "OWLAKE_MAX_DOLLARS", value_name = "DOLLARS", value_parser = price)]
+    max_dollars: Option<f64>,
+    /// Stop a statement that runs for longer than this
+    #[arg(long, global = true, env = "OWLAKE_MAX_SECONDS", value_name = "SECONDS", value_parser = seconds)]
+    max_seconds: Option<f64>,
+    /// POST the alerts of usage limits to this URL, as JSON
+    #[arg(long, global = true, env = "OWLAKE_ALERT_WEBHOOK", hide_env_values = true, value_name = "URL", value_parser = webhook)]
+    alert_webhook: Option<String>,
+    /// Publish them to this SNS topic
+    #[arg(long, global = true, env = "OWLAKE_ALERT_TOPIC", value_name = "ARN", value_parser = topic)]
+    alert_topic: Option<String>,
+    /// Count them as the CloudWatch metric UsageLimitBreaches in this namespace
+    #[arg(long, global = true, env = "OWLAKE_ALERT_NAMESPACE", value_name = "NAME")]
+    alert_namespace: Option<String>,
 }
 
 /// Under its own name, clap takes a `Vec` for one value and not for a repeated flag.
@@ -151,10 +192,12 @@ impl Arguments {
 
 impl CrawlArguments {
     pub fn statement(&self) -> String {
-        let name = self.table.iter().flat_map(|name| name.splitn(2, '.')).map(quote_name).collect::<Vec<_>>();
-        let target = if name.is_empty() { String::new() } else { format!(" INTO {}", name.join(".")) };
-        format!("CRAWL {}{target}", quote_string(&self.location))
+        format!("CRAWL {}{}", quote_string(&self.location), table_clause("INTO", self.table.as_deref()))
     }
+}
+
+pub fn table_clause(keyword: &str, table: Option<&str>) -> String {
+    table.map(|name| format!(" {keyword} {}", name.splitn(2, '.').map(quote_name).join("."))).unwrap_or_default()
 }
 
 impl SqlArguments {
@@ -164,6 +207,8 @@ impl SqlArguments {
             dialect: self.dialect,
             now: self.now,
             no_cache: self.no_cache,
+            query_group: self.query_group.clone(),
+            mode: if self.dry_run { Mode::DryRun } else { Mode::Plain },
             ..Default::default()
         }
     }
@@ -189,6 +234,17 @@ impl EngineArguments {
                 thousand_tier1_requests: self.tier1_price,
                 thousand_tier2_requests: self.tier2_price,
             },
+            caps: Caps {
+                bytes_scanned: self.limits.max_bytes_scanned,
+                requests: self.limits.max_requests,
+                dollars: self.limits.max_dollars,
+                seconds: self.limits.max_seconds,
+            },
+            alert_destinations: AlertDestinations {
+                webhook: self.limits.alert_webhook,
+                topic: self.limits.alert_topic,
+                namespace: self.limits.alert_namespace,
+            },
             disabled_rules: self.disable_rules.unwrap_or_default(),
         })
     }
@@ -210,7 +266,7 @@ fn memory_limit(text: &str) -> Result<u64, String> {
     }
 }
 
-fn cache_size(text: &str) -> Result<u64, &'static str> {
+fn size(text: &str) -> Result<u64, &'static str> {
     text.parse::<ByteSize>().map(|size| size.as_u64()).map_err(|_| "expected a size, such as 512MiB or 4GiB, or 0")
 }
 
@@ -227,4 +283,20 @@ fn rules(text: &str) -> Result<RuleList, String> {
 fn price(text: &str) -> Result<f64, &'static str> {
     let is_price = |dollars: &f64| dollars.is_finite() && dollars.is_sign_positive();
     text.parse().ok().filter(is_price).ok_or("expected a number of dollars, such as 0.005")
+}
+
+fn seconds(text: &str) -> Result<f64, &'static str> {
+    price(text).ok().filter(|seconds| *seconds > 0.0).ok_or("expected a number of seconds above 0")
+}
+
+fn webhook(text: &str) -> Result<String, &'static str> {
+    let uri = text.parse::<axum::http::Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
+    uri.map(|_| text.to_owned()).ok_or("expected an http:// or https:// URL")
+}
+
+fn topic(text: &str) -> Result<String, &'static str> {
+    match text.split(':').collect_vec()[..] {
+        ["arn", _, "sns", _, _, _] => Ok(text.to_owned()),
+        _ => Err("expected a topic's ARN, such as arn:aws:sns:us-east-1:123456789012:alerts"),
+    }
 }

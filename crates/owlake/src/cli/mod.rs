@@ -1,5 +1,6 @@
 //! The `owlake` command. Standard output carries results and nothing else.
 
+mod advise;
 mod arguments;
 mod cache;
 mod demo;
@@ -25,6 +26,8 @@ use self::input::Script;
 use self::runner::Runner;
 use self::stats::StatsFile;
 use crate::output::Format;
+
+const TIME_FOR_ALERTS: std::time::Duration = std::time::Duration::from_secs(3);
 
 /// Why a command ended early.
 #[derive(Debug)]
@@ -64,6 +67,7 @@ fn run() -> Result<(), Failure> {
     let engine = Engine::open(settings)?;
     match arguments.subcommand {
         Subcommand::Sql(sql) => run_sql(&engine, &home, sql),
+        Subcommand::Advise { table } => advise::run(&engine, table.as_deref()),
         Subcommand::Serve(arguments) => serve::run(engine, &arguments),
         Subcommand::Crawl(crawl) => {
             let mut runner = Runner::new(&engine, SessionOptions::default(), Format::Table, None);
@@ -87,7 +91,18 @@ fn run_sql(engine: &Engine, home: &Path, arguments: SqlArguments) -> Result<(), 
     if session.transaction_status() != TransactionStatus::Idle {
         messages::print("Warning: The transaction was not committed, so it is rolled back.");
     }
+    send_alerts(engine);
     outcome
+}
+
+/// Those that take too long stay in the ledger, for the next process that has a destination.
+fn send_alerts(engine: &Engine) {
+    let sending = async { tokio::time::timeout(TIME_FOR_ALERTS, engine.send_alerts()).await };
+    let problems = match engine.control_runtime().block_on(sending) {
+        Ok(sent) => sent.unwrap_or_else(|error| vec![error.message]),
+        Err(_) => vec!["An alert is still on its way. A later run will send it again".to_owned()],
+    };
+    problems.iter().for_each(|problem| messages::print(&format!("Warning: {problem}.")));
 }
 
 impl From<Error> for Failure {

@@ -46,7 +46,7 @@ impl StatsFile {
             "workers": {},
             "bytes_scanned": cost.bytes_scanned,
             "bytes_fetched": cost.bytes_fetched,
-            "requests": cost.tier1_requests + cost.tier2_requests,
+            "requests": cost.requests(),
             "tier1_requests": cost.tier1_requests,
             "tier2_requests": cost.tier2_requests,
             "dollars": record.dollars,

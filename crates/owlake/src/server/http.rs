@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::body::{Body, to_bytes};
+use axum::body::{Body, Bytes, to_bytes};
 use axum::extract::{Request, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
-use axum::response::{IntoResponse, Response};
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 use axum_server::Handle;
 use axum_server::accept::NoDelayAcceptor;
@@ -55,7 +55,12 @@ impl Listener {
 
     /// After `stop`, it takes no new query, and goes on answering until those that it has are over.
     pub async fn serve(self, server: Arc<Server>, stop: CancellationToken, grace: Duration) -> io::Result<()> {
-        let routes = Router::new().route("/health", get(health)).route("/metrics", get(metrics)).fallback(call);
+        let routes = Router::new()
+            .route("/health", get(health))
+            .route("/metrics", get(metrics))
+            .merge(super::console::routes())
+            .route("/", get(Redirect::temporary("/console/")).fallback(call))
+            .fallback(call);
         let (service, handle) = (routes.with_state(server.clone()).into_make_service(), Handle::new());
         let plain = axum_server::from_tcp(self.socket)?.handle(handle.clone());
         let serving = async {
@@ -82,18 +87,22 @@ async fn health(State(server): State<Arc<Server>>) -> Response {
 }
 
 async fn metrics(State(server): State<Arc<Server>>, request: Request) -> Response {
-    match server.guard.refuse_web_pages(&request.into_parts().0) {
-        Ok(()) => ([(CONTENT_TYPE, Metrics::CONTENT_TYPE)], server.metrics.text()).into_response(),
+    let limits = async {
+        server.guard.refuse_web_pages(&request.into_parts().0)?;
+        Ok(server.engine.usage_limits().await?)
+    };
+    match limits.await {
+        Ok(limits) => ([(CONTENT_TYPE, Metrics::CONTENT_TYPE)], server.metrics.text(&limits)).into_response(),
         Err(fault) => respond(Service::Athena, "", Err(fault)),
     }
 }
 
 async fn call(State(server): State<Arc<Server>>, request: Request) -> Response {
     let (head, body) = request.into_parts();
-    let (service, mut operation) = (Service::of(&head), String::new());
+    let (mut service, mut operation) = (Service::of(&head), String::new());
     let reply = match admit(&server, &head, body).await {
         Ok((call, user)) => {
-            operation.clone_from(&call.operation);
+            (service, operation) = (call.service, call.operation.clone());
             // As a task of its own, it is not cut short when its client goes away, and a panic ends nothing else.
             tokio::spawn(server.clone().answer(call, user)).await.unwrap_or_else(|failure| {
                 Err(panic_error(failure.try_into_panic().unwrap_or_else(|_| Box::new(())).as_ref()).into())
@@ -116,11 +125,16 @@ async fn call(State(server): State<Arc<Server>>, request: Request) -> Response {
 
 async fn admit(server: &Server, head: &Parts, body: Body) -> Result<(Call, String), Fault> {
     server.guard.refuse_web_pages(head)?;
+    let (body, user) = signed_body(server, head, body).await?;
+    Ok((Call::read(head, &body)?, user))
+}
+
+/// Gives its user too.
+pub(super) async fn signed_body(server: &Server, head: &Parts, body: Body) -> Result<(Bytes, String), Fault> {
     let signer = server.guard.signer(head)?;
     let Ok(Ok(body)) = timeout(BODY_TIMEOUT, to_bytes(body, MAX_BODY_BYTES)).await else {
         let message = format!("A request's body must have at most {MAX_BODY_BYTES} bytes, and come within a minute");
         return Err(Fault::new(FaultKind::TooLarge, message));
     };
-    let user = signer.verify(head, &body)?;
-    Ok((Call::read(head, &body)?, user))
+    signer.verify(head, &body).map(|user| (body, user))
 }

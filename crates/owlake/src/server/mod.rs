@@ -1,6 +1,7 @@
-//! Athena's, Glue's and STS's APIs and the PostgreSQL port, over one engine.
+//! AWS's APIs, the console and the PostgreSQL port, over one engine.
 
 mod athena;
+mod console;
 mod documents;
 mod glue;
 mod http;
@@ -8,6 +9,7 @@ mod metrics;
 mod postgres;
 mod queries;
 mod sts;
+mod usage_limits;
 mod wire;
 
 use std::sync::Arc;
@@ -32,13 +34,14 @@ pub struct Server {
     queries: Queries,
     guard: Guard,
     metrics: Metrics,
+    console: console::Runs,
 }
 
 impl Server {
     pub async fn open(engine: Arc<Engine>, guard: Guard, limits: QueueLimits) -> Result<Arc<Self>> {
         athena::create_primary_workgroup(engine.catalog()).await?;
         let queries = Queries::new(engine.home(), limits)?;
-        Ok(Arc::new(Self { engine, queries, guard, metrics: Metrics::new() }))
+        Ok(Arc::new(Self { engine, queries, guard, metrics: Metrics::new(), console: Default::default() }))
     }
 
     fn catalog(&self) -> &dyn Catalog {
@@ -49,6 +52,7 @@ impl Server {
         match call.service {
             Service::Athena => athena::answer(&self, &call.operation, call.input, user).await,
             Service::Glue => glue::answer(self.catalog(), &call.operation, call.input).await,
+            Service::Redshift => usage_limits::answer(&self.engine, &call.operation, call.input).await,
             Service::Sts => sts::answer(&call.operation, &user),
         }
     }

@@ -3,6 +3,7 @@
 // Lints treat everything under `cfg(test)` as test code, where a panic is the way to fail.
 #![cfg(test)]
 
+mod advice;
 mod cache;
 mod catalog;
 mod command_line;
@@ -10,6 +11,7 @@ mod containers;
 mod cost;
 mod demo;
 mod fast_paths;
+mod governor;
 mod harness;
 mod incremental;
 mod inference;

@@ -22,6 +22,7 @@ use super::credentials::CredentialChain;
 
 /// Enough to hide S3's latency, and few enough that a small server's queue of new connections does not overflow.
 pub(crate) const MAX_REQUESTS_IN_FLIGHT: usize = 96;
+const USER_AGENT: &str = concat!("owlake/", env!("CARGO_PKG_VERSION"));
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(3100);
 /// How long a reply may stall. A long one may take any time while it flows.
 const STALL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -52,7 +53,9 @@ pub(super) struct Service {
     pub runtime: Handle,
     _stop_runtime: oneshot::Sender<()>,
     pub endpoint: Option<Url>,
-    default_region: Region,
+    pub default_region: Region,
+    pub config: SdkConfig,
+    other_http: OnceCell<reqwest::Client>,
     bucket_regions: Mutex<HashMap<String, String>>,
     pub credentials: Arc<CredentialChain>,
 }
@@ -66,9 +69,10 @@ impl Service {
             bail!(HiveFilesystemError, "{:?} is not an AWS region", default_region.as_ref());
         }
         let config = aws_config::defaults(BehaviorVersion::latest()).region(default_region.clone()).no_credentials();
-        let endpoint = configured_endpoint(&config.load().await)?;
+        let config = config.load().await;
+        let endpoint = configured_endpoint(&config, "S3")?;
         let http = reqwest::Client::builder()
-            .user_agent(concat!("owlake/", env!("CARGO_PKG_VERSION")))
+            .user_agent(USER_AGENT)
             .tls_built_in_root_certs(endpoint.as_ref().is_none_or(|url| url.scheme() == "https"))
             .http1_only()
             .redirect(reqwest::redirect::Policy::none())
@@ -87,8 +91,17 @@ impl Service {
             endpoint,
             credentials: Arc::new(CredentialChain::new(default_region.clone())),
             default_region,
+            config,
+            other_http: OnceCell::new(),
             bucket_regions: Mutex::default(),
         })
+    }
+
+    /// For hosts other than S3, whose client may have no TLS roots.
+    pub async fn other_http(&self) -> reqwest::Result<&reqwest::Client> {
+        let build =
+            || async { reqwest::Client::builder().user_agent(USER_AGENT).connect_timeout(CONNECT_TIMEOUT).build() };
+        self.other_http.get_or_try_init(build).await
     }
 
     pub fn client_builder(&self, bucket: &str) -> AmazonS3Builder {
@@ -115,15 +128,15 @@ pub(super) fn is_region_name(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }
 
-fn configured_endpoint(config: &SdkConfig) -> Result<Option<Url>> {
-    let key = ServiceConfigKey::builder().service_id("S3").env("AWS_ENDPOINT_URL").profile("endpoint_url").build();
-    let for_s3 = key.ok().and_then(|key| config.service_config()?.load_config(key));
-    let Some(text) = for_s3.as_deref().or(config.endpoint_url()).filter(|text| !text.is_empty()) else {
+pub(super) fn configured_endpoint(config: &SdkConfig, id: &str) -> Result<Option<Url>> {
+    let key = ServiceConfigKey::builder().service_id(id).env("AWS_ENDPOINT_URL").profile("endpoint_url").build();
+    let own = key.ok().and_then(|key| config.service_config()?.load_config(key));
+    let Some(text) = own.as_deref().or(config.endpoint_url()).filter(|text| !text.is_empty()) else {
         return Ok(None);
     };
     match Url::parse(text) {
         Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Some(url)),
-        _ => bail!(HiveFilesystemError, "the S3 endpoint '{text}' is not an http:// or https:// URL"),
+        _ => bail!(HiveFilesystemError, "the {id} endpoint '{text}' is not an http:// or https:// URL"),
     }
 }
 

@@ -16,6 +16,7 @@ use tokio_util::task::TaskTracker;
 
 use super::failure::{Refusal, element};
 use super::service::Service;
+use crate::Spend;
 use crate::meter::Meter;
 
 /// An endpoint that has not once replied is most likely the wrong one, so we give it up early.
@@ -67,6 +68,10 @@ impl Transport {
     /// Runs to the reply's headers even if the caller gives up, since only then do we know that S3 has the request.
     async fn send(&self, request: HttpRequest) -> Result<Response, HttpError> {
         let (is_listing, is_read) = (is_listing(&request), matches!(*request.method(), Method::GET | Method::HEAD));
+        if let Some(warden) = self.meter.warden.get() {
+            let spend = if is_read && !is_listing { Spend::Tier2Request } else { Spend::Tier1Request };
+            warden.allow(spend).await.map_err(|reason| HttpError::new(HttpErrorKind::Unknown, reason))?;
+        }
         let (parts, body) = request.into_parts();
         let request = self.service.http.request(parts.method, parts.uri.to_string()).headers(parts.headers);
         // `is_empty` of `object_store` 0.13 gives the opposite answer for the body of a PUT.

@@ -5,7 +5,8 @@ use owlake_base::{Column, Dialect, RowField, Type};
 
 use super::*;
 use crate::{
-    Bucketing, Cost, KeyFilter, Materialization, QueryState, ScanRecord, SortColumn, StorageDescriptor, StoredAs, View,
+    Bucketing, Cost, KeyFilter, Ledger, Materialization, QueryState, ScanRecord, SortColumn, StorageDescriptor,
+    StoredAs, View, WarehouseStore,
 };
 
 #[tokio::test]
@@ -20,6 +21,12 @@ async fn reads_version_1() {
     assert_eq!(catalog.tables("shop").await.unwrap(), [Arc::new(table()), Arc::new(view())]);
     assert_eq!(catalog.partition_totals(&table()).await.unwrap().size, DataSize { files: 3, bytes: 4096 });
     assert_eq!(catalog.query_history().await.unwrap(), [query()]);
+    let days = catalog.daily_spend().await.unwrap();
+    assert_eq!(
+        Vec::from_iter(days.iter().map(|it| (it.day, it.requests))),
+        [(moment().date_naive(), query().cost.requests())]
+    );
+    assert!(catalog.warehouse().await.unwrap().objects.is_empty());
     assert_eq!(catalog.reports().await.unwrap(), [report()]);
     assert_eq!(catalog.report_runs().await.unwrap(), report().last_run.as_slice());
     for partition in partitions() {
@@ -44,7 +51,7 @@ async fn upgrades_wholly_or_not_at_all() {
     const FIRST: &str = "CREATE TABLE t (a); INSERT INTO t VALUES (1);";
     const SECOND: &str = "UPDATE t SET a = a + 1;";
     let home = TempDir::new().unwrap();
-    let file = |migrations| SqliteFile::new(home.path().join("test.db"), FileFormat { migrations, flushes: false });
+    let file = |migrations| SqliteFile::new(home.path().join("test.db"), FileFormat { migrations, synchronous: "OFF" });
     file(&[FIRST]).open().unwrap();
     file(&[FIRST, SECOND, "not SQL"]).open().unwrap_err();
     let read = |connection: &Connection| Ok(connection.query_row("SELECT a FROM t", [], |row| row.get::<_, i64>(0))?);

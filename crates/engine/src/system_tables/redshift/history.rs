@@ -42,12 +42,29 @@ pub(super) fn queries(records: &[QueryRecord]) -> Rows {
         .bigint("elapsed", |query| query.elapsed_micros)
         .bigint("planning", |query| query.planning_micros)
         .bigint("lock_wait", |query| query.lock_wait_micros)
+        .bigint("queued", |query| query.queued_micros)
+        .optional_text("queue", |query| query.queue.as_ref().map(|(name, _)| name))
+        .optional_integer("service_class", |query| query.queue.as_ref().map(|(_, number)| *number))
+        .optional_text("usage_limit", |query| Some(query.breached_limits.join(", ")).filter(|names| !names.is_empty()))
+        .text("uuid", |query| &query.id)
         .optional_text("error", |query| query.error_message.as_ref())
         .bigint("rows_returned", |query| query.rows_returned)
         .bigint("bytes_returned", |query| query.bytes_returned)
         .text("sql", |query| &query.sql)
         .text("text_hash", |query| hash(&query.sql))
         .text("shape_hash", |query| hash(&subject::of(&query.database, &query.sql)))
+        .finish()
+}
+
+pub(super) fn rule_actions(records: &[QueryRecord]) -> Rows {
+    let actions =
+        records.iter().flat_map(|query| query.rule_actions.iter().map(move |action| (query, action))).collect_vec();
+    of_query(&actions, |(query, _)| query)
+        .instant("acted_at", |(_, it)| it.time)
+        .text("queue", |(_, it)| &it.queue)
+        .integer("service_class", |(_, it)| it.service_class)
+        .text("rule", |(_, it)| &it.rule)
+        .text("action", |(_, it)| &it.action)
         .finish()
 }
 

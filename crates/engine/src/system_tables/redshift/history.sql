@@ -36,11 +36,11 @@ FROM "$scans";
 CREATE VIEW sys_query_history AS
 SELECT user_id, query_id, label AS query_label, transaction_id, session_id, database AS database_name, kind AS query_type,
     decode(state, 'SUCCEEDED', 'success', 'FAILED', 'failed', 'canceled') AS status, is_reused AS result_cache_hit,
-    started_at AS start_time, ended_at AS end_time, elapsed AS elapsed_time, 0::bigint AS queue_time,
-    elapsed - planning AS execution_time, error AS error_message, rows_returned AS returned_rows,
-    bytes_returned AS returned_bytes, sql AS query_text, version() AS redshift_version, NULL::varchar AS usage_limit,
+    started_at AS start_time, ended_at AS end_time, elapsed AS elapsed_time, queued AS queue_time,
+    elapsed - planning - queued AS execution_time, error AS error_message, rows_returned AS returned_rows,
+    bytes_returned AS returned_bytes, sql AS query_text, version() AS redshift_version, usage_limit,
     'primary' AS compute_type, 0::bigint AS compile_time, greatest(planning - lock_wait, 0) AS planning_time,
-    lock_wait AS lock_wait_time, NULL::int AS service_class_id, NULL::varchar AS service_class_name,
+    lock_wait AS lock_wait_time, service_class AS service_class_id, queue AS service_class_name,
     'normal' AS query_priority, 'false' AS short_query_accelerated, text_hash AS user_query_hash,
     shape_hash AS generic_query_hash, 1 AS query_hash_version, NULL::int AS result_cache_query_id, user_name AS username
 FROM "$queries";
@@ -71,3 +71,13 @@ SELECT userid AS user_id, query::bigint AS query_id, "session" AS session_id, cu
     tbl AS table_id, starttime AS start_time, filename AS file_name, line_number, colname AS column_name,
     type AS column_type, err_code AS error_code, err_reason AS error_message
 FROM stl_load_errors;
+
+CREATE VIEW stl_wlm_rule_action AS
+SELECT user_id AS userid, query_id::int AS query, service_class, "rule", action, acted_at AS recordtime,
+    '' AS action_value, queue AS service_class_name
+FROM "$rule_actions";
+
+CREATE VIEW stl_usage_control AS
+SELECT breached_at AS eventtime, q.query_id::int AS query, b.transaction_id AS xid, b.session_id AS pid, usage_limit_id,
+    'SPECTRUM' AS feature_type
+FROM "$usage_breaches" b LEFT JOIN "$queries" q ON q.uuid = b.query_id;

@@ -19,9 +19,9 @@ use super::Rows;
 use crate::statement::Statement;
 
 #[rustfmt::skip]
-const RELATIONS: [&str; 12] = [
+const RELATIONS: [&str; 14] = [
     "$columns", "$load_faults", "$losses", "$partitions", "$pg_get_late_binding_view_cols", "$queries", "$relations",
-    "$scans", "$schemas", "$settings", "$types", "$users",
+    "$rule_actions", "$scans", "$schemas", "$settings", "$types", "$usage_breaches", "$users",
 ];
 const DEFINITIONS: [&str; 3] =
     [include_str!("pg_catalog.sql"), include_str!("objects.sql"), include_str!("history.sql")];
@@ -59,6 +59,12 @@ pub(crate) async fn source(statement: &Statement, name: &QualifiedName) -> Resul
         "$losses" => history::losses(&history::read(statement).await?),
         "$queries" => history::queries(&history::read(statement).await?),
         "$scans" => history::scans(&history::read(statement).await?),
+        "$rule_actions" => history::rule_actions(&history::read(statement).await?),
+        "$usage_breaches" => {
+            let is_shown = statement.session.user().is_superuser;
+            let breaches = if is_shown { statement.session.engine.catalog.breaches().await? } else { Vec::new() };
+            super::governance::usage_breaches(&breaches)
+        }
         "$settings" => {
             let settings = statement.context.session.settings.iter().collect_vec();
             Rows::of(&settings).text("name", |(name, _)| name).text("setting", |(_, value)| value).finish()

@@ -116,7 +116,7 @@ impl Objects {
     pub fn users(&self, statement: &Statement) -> Rows {
         let (own, known) = (statement.session.user(), statement.session.known_users());
         let owners = self.schemas.iter().map(|it| &it.owner).chain(self.relations.iter().map(|it| &it.owner));
-        let owners = owners.map(|name| User { name: name.clone(), is_superuser: known.is_empty() });
+        let owners = owners.map(|name| User { name: name.clone(), is_superuser: known.is_empty(), groups: Vec::new() });
         let users = known.iter().cloned().chain([own]).chain(owners).unique_by(|user| user.name.clone()).collect_vec();
         Rows::of(&users)
             .integer("id", |it| number_of(&it.name))

@@ -123,7 +123,7 @@ impl FileReader for AvroReader {
         let plan = self.plan(&header.schema)?;
         self.warn_of_columns_outside_literal(&file);
         let (first_marker, size) = (input.position - MARKER_BYTES as u64, file.stored.size);
-        file.source.counters.bytes_scanned.add(first_marker);
+        file.bill(first_marker).await?;
         let split = |start: u64| {
             let range = start..size.min(start + SPLIT_BYTES);
             let bytes = range.end - range.start;

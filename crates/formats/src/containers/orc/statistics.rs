@@ -66,7 +66,9 @@ impl<'a> Statistics<'a> {
     }
 
     pub fn summarize(&self) -> Vec<BlockSummary> {
-        let mut blocks: Vec<_> = self.rows().map(|rows| BlockSummary { rows, columns: Vec::new() }).collect();
+        let is_compressed = self.layout.footer.compression.is_some();
+        let mut blocks: Vec<_> =
+            self.rows().map(|rows| BlockSummary { rows, is_compressed, columns: Vec::new() }).collect();
         for column in 0..self.layout.sources.len() {
             let arrays = [Statistic::Min, Statistic::Max, Statistic::NullCount].map(|kind| self.of(column, kind));
             for (index, block) in blocks.iter_mut().enumerate() {

@@ -210,7 +210,7 @@ impl LoadedStripe {
         let ranges = parts.iter().map(|(_, range)| range.clone()).collect_vec();
         let bytes = match fetched {
             Some(bytes) => {
-                file.source.counters.bytes_scanned.add(total_length(&ranges));
+                file.bill(total_length(&ranges)).await?;
                 bytes
             }
             None => file.read_data(ranges).await?,

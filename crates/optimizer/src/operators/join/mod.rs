@@ -25,7 +25,9 @@ use super::spill::SpilledRows;
 use super::work::{Feed, Outlet, generate};
 use super::{Batches, Exec, Operation, OperationExec, Work};
 use crate::codec::{Reader, Wire, Writer};
+use arrow::array::RecordBatch;
 use block::{Block, Loaded};
+use owlake_storage::{RowKind, Warden};
 
 pub struct HeldJoin {
     spec: Arc<JoinSpec>,
@@ -92,8 +94,14 @@ impl Operation for HeldJoin {
         };
         // Started now, so that its scans can list and fetch while the held side is read.
         meeting.probes[seat].put(work.read(&work.inputs[1], work.partition)?);
-        let spec = self.spec.clone();
-        Ok(generate(move |outlet| meeting.join(seat, spec, work, outlet)))
+        let (spec, warden) = (self.spec.clone(), work.context.session_config().get_extension::<Arc<dyn Warden>>());
+        let kind = if spec.build.keys.is_empty() { RowKind::JoinedInLoops } else { RowKind::Joined };
+        let counted = move |batch: Result<RecordBatch>| {
+            let batch = batch?;
+            warden.as_ref().map_or(Ok(()), |warden| warden.count(kind, batch.num_rows() as u64))?;
+            Ok(batch)
+        };
+        Ok(generate(move |outlet| meeting.join(seat, spec, work, outlet)).map(counted).boxed())
     }
 }
 

@@ -24,6 +24,7 @@ use crate::server::{Guard, Listener, PostgresListener, QueueLimits, Server};
 /// They turn rows into text, and one of them should be free to answer meanwhile.
 const SERVER_THREADS: std::ops::RangeInclusive<usize> = 2..=8;
 const DEFAULT_PG_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 5439);
+const PAUSE_BETWEEN_ALERTS: Duration = Duration::from_secs(1);
 const MAX_QUERIES: u64 = 1_000_000;
 
 #[derive(Args)]
@@ -31,7 +32,7 @@ pub struct ServeArguments {
     /// A TOML file of access keys, users, and of any of these options
     #[arg(long, env = "OWLAKE_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// Where to serve Athena's, Glue's and STS's APIs; any address but loopback needs access keys
+    /// Where to serve AWS's APIs and the console; any address but loopback needs access keys
     #[arg(long, env = "OWLAKE_LISTEN", value_name = "ADDRESS", value_parser = address)]
     #[arg(default_value = "127.0.0.1:8484")]
     listen: SocketAddr,
@@ -109,7 +110,11 @@ async fn serve(engine: Arc<Engine>, access: Access, arguments: &ServeArguments) 
     tracing::info!("Listening on {}", listener.url().map_err(refused)?);
 
     let others = async {
-        tokio::join!(schedules::run(&engine, &stop), OptionFuture::from(postgres.map(|port| port.serve(grace))));
+        tokio::join!(
+            schedules::run(&engine, &stop),
+            stop.run_until_cancelled(send_alerts(&engine)),
+            OptionFuture::from(postgres.map(|port| port.serve(grace)))
+        );
         Ok(())
     };
     let services = async { tokio::try_join!(listener.serve(server, stop.clone(), grace), others) };
@@ -122,6 +127,16 @@ async fn serve(engine: Arc<Engine>, access: Access, arguments: &ServeArguments) 
     tokio::select! {
         ended = services => ended.map(|_| tracing::info!("Stopped")).map_err(refused),
         () = second_signal => Err(Failure::Reported),
+    }
+}
+
+/// It also sends those that other processes of this home have left.
+async fn send_alerts(engine: &Engine) {
+    loop {
+        tokio::time::sleep(PAUSE_BETWEEN_ALERTS).await;
+        for problem in engine.send_alerts().await.unwrap_or_else(|error| vec![error.message]) {
+            tracing::warn!(problem, "An alert was not sent");
+        }
     }
 }
 

@@ -41,7 +41,8 @@ pub(super) async fn start(server: &Arc<Server>, mut input: Input, user: String) 
         return Err(Fault::invalid(format!("A parameter may have at most {MAX_PARAMETER_CHARACTERS} characters")));
     }
     let requested = workgroups::output_location(input.or_default("ResultConfiguration")?)?;
-    let (folder, is_managed) = result_folder(server, &record.workgroup, requested).await?;
+    let workgroup = workgroups::find(server.catalog(), &record.workgroup).await?;
+    let (folder, is_managed) = result_folder(server, &workgroup, requested)?;
 
     let sql = only_statement(&record.sql)?.to_owned();
     let (kind, preparation) = classify(server, &record.workgroup, &sql).await?;
@@ -55,6 +56,8 @@ pub(super) async fn start(server: &Arc<Server>, mut input: Input, user: String) 
         database: database.unwrap_or(DEFAULT_DATABASE).to_owned(),
         new_table_folder: (kind.layout == Layout::NewTable && !is_managed).then(|| output.folder()),
         user,
+        query_group: Some(record.workgroup.clone()),
+        max_bytes_scanned: workgroup["Configuration"][workgroups::CUTOFF].as_u64(),
         ..SessionOptions::default()
     };
     let reuse_within = reuse_age(record.reuse_configuration.as_ref())?.filter(|_| kind.is_select());
@@ -64,9 +67,9 @@ pub(super) async fn start(server: &Arc<Server>, mut input: Input, user: String) 
 }
 
 /// Says too whether the results are managed.
-async fn result_folder(server: &Server, name: &str, requested: Option<Location>) -> Result<(Location, bool), Fault> {
-    let workgroup = workgroups::find(server.catalog(), name).await?;
+fn result_folder(server: &Server, workgroup: &Value, requested: Option<Location>) -> Result<(Location, bool), Fault> {
     if workgroup["State"] == "DISABLED" {
+        let name = workgroup["Name"].as_str().unwrap_or_default();
         return Err(Fault::invalid(format!("WorkGroup {name} is disabled.")));
     }
     let settings = &workgroup["Configuration"];

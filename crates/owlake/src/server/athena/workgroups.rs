@@ -10,6 +10,8 @@ use crate::server::documents;
 use crate::server::wire::{Fault, Input, Paging, Reply, done, epoch_seconds};
 
 const KIND: &str = "workgroup";
+pub(super) const CUTOFF: &str = "BytesScannedCutoffPerQuery";
+const MIN_CUTOFF: u64 = 10_000_000;
 const PRIMARY: &str = "primary";
 
 pub async fn create_primary(catalog: &dyn Catalog) -> owlake_base::Result<()> {
@@ -142,7 +144,10 @@ fn apply(target: &mut Value, updates: Map<String, Value>) {
 
 fn checked(mut workgroup: Value) -> Reply {
     let mut settings = Input::from(workgroup["Configuration"].as_object().cloned().unwrap_or_default());
-    settings.refuse(&["BytesScannedCutoffPerQuery", "RequesterPaysEnabled", "EnableMinimumEncryptionConfiguration"])?;
+    if settings.optional::<u64>(CUTOFF)?.is_some_and(|bytes| bytes < MIN_CUTOFF) {
+        return Err(Fault::invalid(format!("{CUTOFF} must be at least {MIN_CUTOFF}")));
+    }
+    settings.refuse(&["RequesterPaysEnabled", "EnableMinimumEncryptionConfiguration"])?;
     settings.optional::<bool>("EnforceWorkGroupConfiguration")?;
     let mut managed: Input = settings.or_default("ManagedQueryResultsConfiguration")?;
     managed.refuse(&["EncryptionConfiguration"])?;

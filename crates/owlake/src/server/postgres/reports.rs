@@ -112,7 +112,7 @@ fn sql_state(code: ErrorCode) -> &'static str {
         OutOfSpillSpace => "53100",
         ExceededFunctionMemoryLimit | ExceededLocalMemoryLimit => "53200",
         HiveExceededPartitionLimit | QueryTextTooLarge | TooManyArguments | TooManyGroupingSets => "54000",
-        ExceededTimeLimit | UserCanceled => "57014",
+        code if code.is_stop() => "57014",
         ServerShuttingDown => "57P01",
         HiveCannotOpenSplit | HiveFilesystemError | HiveMetastoreError | HiveWriterDataError => "58030",
         HiveFileNotFound => "58P01",

@@ -46,6 +46,8 @@ pub struct Login {
     password: String,
     #[serde(default)]
     superuser: bool,
+    #[serde(default)]
+    groups: Vec<String>,
 }
 
 pub(super) struct Accounts {
@@ -57,8 +59,10 @@ pub(super) struct Accounts {
 
 impl Accounts {
     pub fn new(logins: &[Login]) -> Self {
-        let users =
-            logins.iter().map(|login| User { name: login.name.clone(), is_superuser: login.superuser }).collect();
+        let users = logins
+            .iter()
+            .map(|login| User { name: login.name.clone(), is_superuser: login.superuser, groups: login.groups.clone() })
+            .collect();
         let mut accounts = Self { users, salted_passwords: HashMap::new(), seed: rand::random() };
         for Login { name, password, .. } in logins {
             let salted = gen_salted_password(password, &accounts.salt(name), SCRAM_ITERATIONS);

@@ -46,6 +46,8 @@ impl Kind {
                 Target::Table { .. } => ("DML", "INSERT", Layout::Write),
                 Target::Folder { .. } => ("DML", "UNLOAD", Layout::Write),
             },
+            Some(Statement::Govern(command)) if command.has_result() => ("UTILITY", "SHOW", Layout::Csv),
+            Some(Statement::Govern(_)) => ("DDL", "ALTER_SYSTEM", Layout::Nothing),
             Some(Statement::Command(command)) => of_command(command),
         };
         Self { statement: statement.to_owned(), substatement: Some(substatement.to_owned()), layout }

@@ -106,7 +106,8 @@ impl Record {
             }
             Err(error) => {
                 let hint = error.hint.as_ref().map(|hint| format!("\n{hint}")).unwrap_or_default();
-                (self.state, self.reason) = (State::Failed, Some(format!("{error}{hint}")));
+                let state = if error.code.is_stop() { State::Cancelled } else { State::Failed };
+                (self.state, self.reason) = (state, Some(format!("{error}{hint}")));
                 self.error_name = Some(error.code.to_string());
             }
         }

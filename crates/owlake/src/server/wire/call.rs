@@ -1,4 +1,4 @@
-//! Tells JSON 1.1, REST-JSON and STS's forms apart, and gives all of them one shape.
+//! Tells JSON 1.1, REST-JSON and the Query protocol's forms apart, and gives all of them one shape.
 
 use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use super::{Fault, FaultKind, Input};
 
 pub(super) const TARGET: &str = "x-amz-target";
+const REDSHIFT_VERSION: &str = "2012-12-01";
 
 /// Each path with its operations, by method. A name in braces is the member that the segment gives.
 #[rustfmt::skip]
@@ -46,6 +47,7 @@ pub enum Service {
     Athena,
     Glue,
     Sts,
+    Redshift,
 }
 
 pub struct Call {
@@ -55,6 +57,11 @@ pub struct Call {
 }
 
 impl Service {
+    pub fn speaks_xml(self) -> bool {
+        matches!(self, Self::Sts | Self::Redshift)
+    }
+
+    /// Only its body tells a call to Redshift from one to STS.
     pub fn of(head: &Parts) -> Self {
         match header(head, TARGET) {
             Some(target) if target.starts_with("AWSGlue.") => Self::Glue,
@@ -66,15 +73,19 @@ impl Service {
 
 impl Call {
     pub fn read(head: &Parts, body: &[u8]) -> Result<Self, Fault> {
-        let service = Service::of(head);
+        let mut service = Service::of(head);
         let (operation, members) = match header(head, TARGET) {
             Some(target) => match target.split_once('.') {
                 Some(("AmazonAthena" | "AWSGlue", operation)) => (operation.to_owned(), json_members(body)?),
                 _ => return Err(Fault::unknown_operation(target)),
             },
             None if service == Service::Sts => {
-                let action = form_urlencoded::parse(body).find(|(name, _)| name == "Action");
-                (action.map(|(_, action)| action.into_owned()).unwrap_or_default(), Map::new())
+                let fields: Map<_, _> =
+                    form_urlencoded::parse(body).map(|(name, text)| (name.into_owned(), text.into())).collect();
+                if fields.get("Version").is_some_and(|version| version == REDSHIFT_VERSION) {
+                    service = Service::Redshift;
+                }
+                (fields.get("Action").and_then(Value::as_str).unwrap_or_default().to_owned(), fields)
             }
             None => rest(head, body)?,
         };

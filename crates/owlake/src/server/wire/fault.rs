@@ -66,7 +66,10 @@ impl Fault {
             (Kind::Conflict, Glue) => "ConcurrentModificationException",
             (Kind::Invalid, Glue) => "InvalidInputException",
             (Kind::Internal, Glue) => "InternalServiceException",
-            (Kind::UnknownOperation, Sts) => "InvalidAction",
+            (Kind::NotFound, Redshift) => "UsageLimitNotFound",
+            (Kind::AlreadyExists, Redshift) => "UsageLimitAlreadyExists",
+            (Kind::Invalid, Redshift) => "InvalidUsageLimit",
+            (Kind::UnknownOperation, Sts | Redshift) => "InvalidAction",
             (Kind::UnknownKey, Sts) => "InvalidClientTokenId",
             (Kind::BadSignature, Sts) => "SignatureDoesNotMatch",
             (Kind::NotFound, _) => "ResourceNotFoundException",
@@ -104,8 +107,10 @@ impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         use ErrorCode::*;
         let kind = match error.code {
-            SchemaNotFound | TableNotFound | PartitionNotFound => FaultKind::NotFound,
-            SchemaAlreadyExists | TableAlreadyExists | PartitionAlreadyExists => FaultKind::AlreadyExists,
+            NotFound | SchemaNotFound | TableNotFound | PartitionNotFound => FaultKind::NotFound,
+            AlreadyExists | SchemaAlreadyExists | TableAlreadyExists | PartitionAlreadyExists => {
+                FaultKind::AlreadyExists
+            }
             HiveMetastoreError | HiveFilesystemError | GenericInternalError => FaultKind::Internal,
             _ => FaultKind::Invalid,
         };

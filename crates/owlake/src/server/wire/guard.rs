@@ -1,4 +1,5 @@
-//! Who may call: with keys, whoever signs with one, and without them, any program on this machine but a browser.
+//! Who may call: with keys, whoever signs with one, and without them, any program on this machine but another
+//! site's page.
 
 use std::net::IpAddr;
 
@@ -40,6 +41,20 @@ impl Guard {
         if is_from_a_page || head.headers.contains_key("origin") {
             return Err(Fault::new(FaultKind::Denied, "Requests from web pages are refused"));
         }
+        self.require_own_host(head)
+    }
+
+    /// For the console's calls. No other site's page can send our header, since we grant no preflight.
+    pub fn refuse_other_sites(&self, head: &Parts) -> Result<(), Fault> {
+        if header(head, "sec-fetch-site").is_some_and(|site| site != "same-origin")
+            || !head.headers.contains_key("x-owlake-console")
+        {
+            return Err(Fault::new(FaultKind::Denied, "Only the console's own page may call this"));
+        }
+        self.require_own_host(head)
+    }
+
+    fn require_own_host(&self, head: &Parts) -> Result<(), Fault> {
         let authority = header(head, "host").and_then(|host| host.parse().ok()).or(head.uri.authority().cloned());
         let host = authority.as_ref().map_or("", Authority::host);
         let is_ours = host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())

@@ -1,4 +1,4 @@
-//! A reply as HTTP: XML for STS, and JSON for the rest.
+//! A reply as HTTP: XML for the Query protocol, and JSON for the rest.
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
@@ -9,19 +9,21 @@ use uuid::Uuid;
 use super::{Reply, Service};
 
 const STS_NAMESPACE: &str = "https://sts.amazonaws.com/doc/2011-06-15/";
+const REDSHIFT_NAMESPACE: &str = "http://redshift.amazonaws.com/doc/2012-12-01/";
 
 pub fn respond(service: Service, operation: &str, reply: Reply) -> Response {
     let id = Uuid::new_v4().to_string();
     let failure = reply.as_ref().err().map(|fault| (fault.status(), [("x-amzn-errortype", fault.name(service))]));
-    let body = match (service, reply) {
-        (Service::Sts, Ok(result)) => {
+    let namespace = if service == Service::Sts { STS_NAMESPACE } else { REDSHIFT_NAMESPACE };
+    let body = match (service.speaks_xml(), reply) {
+        (true, Ok(result)) => {
             let content = json!({format!("{operation}Result"): result, "ResponseMetadata": {"RequestId": id}});
-            format!("<{operation}Response xmlns=\"{STS_NAMESPACE}\">{}</{operation}Response>", xml(&content))
+            format!("<{operation}Response xmlns=\"{namespace}\">{}</{operation}Response>", xml(&content))
         }
-        (Service::Sts, Err(fault)) => {
+        (true, Err(fault)) => {
             let error = json!({"Type": "Sender", "Code": fault.name(service), "Message": fault.message});
             let content = xml(&json!({"Error": error, "RequestId": id}));
-            format!("<ErrorResponse xmlns=\"{STS_NAMESPACE}\">{content}</ErrorResponse>")
+            format!("<ErrorResponse xmlns=\"{namespace}\">{content}</ErrorResponse>")
         }
         (_, Ok(result)) => without_nulls(result).to_string(),
         (_, Err(fault)) => {
@@ -32,7 +34,7 @@ pub fn respond(service: Service, operation: &str, reply: Reply) -> Response {
             without_nulls(error).to_string()
         }
     };
-    let content_type = if service == Service::Sts { "text/xml" } else { "application/x-amz-json-1.1" };
+    let content_type = if service.speaks_xml() { "text/xml" } else { "application/x-amz-json-1.1" };
     let headers = [("content-type", content_type), ("x-amzn-requestid", &id), ("x-content-type-options", "nosniff")];
     let (status, error_type) = failure.unzip();
     (status.unwrap_or(StatusCode::OK), headers, error_type, body).into_response()
@@ -53,10 +55,15 @@ fn without_nulls(mut value: Value) -> Value {
     value
 }
 
-/// Objects of strings, whose names are ours.
+/// The names are ours. An array repeats its member's element.
 fn xml(value: &Value) -> String {
+    let elements = |(name, member): (&String, &Value)| {
+        let items = member.as_array().map_or(std::slice::from_ref(member), Vec::as_slice);
+        items.iter().filter(|it| !it.is_null()).map(|it| format!("<{name}>{}</{name}>", xml(it))).join("")
+    };
     match value {
-        Value::Object(members) => members.iter().map(|(name, it)| format!("<{name}>{}</{name}>", xml(it))).join(""),
+        Value::Object(members) => members.iter().map(elements).join(""),
+        Value::Number(number) => number.to_string(),
         _ => {
             let text = value.as_str().unwrap_or_default().replace(char::is_control, " ");
             text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 use std::{fs, io};
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use futures::{StreamExt, stream};
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
@@ -86,6 +87,7 @@ struct Script {
     requests: Requests,
     faults: VecDeque<(Method, Fault)>,
     open_uploads: i64,
+    bytes_asked: u64,
 }
 
 impl S3Server {
@@ -123,6 +125,14 @@ impl S3Server {
         write_with_folders(&self.root.path().join("lake").join(key), content.as_ref());
     }
 
+    /// For a large object that never changes, which would otherwise be hashed for each request.
+    pub fn put_once(&self, key: &str, content: &[u8]) {
+        self.put(key, content);
+        let [bucket, key] = ["lake", key].map(|name| BASE64_URL_SAFE_NO_PAD.encode(name));
+        fs::write(self.root.path().join(format!(".bucket-{bucket}.object-{key}.internal.json")), r#"{"e_tag": "1"}"#)
+            .unwrap();
+    }
+
     pub fn get(&self, key: &str) -> Option<Vec<u8>> {
         fs::read(self.root.path().join("lake").join(key)).ok()
     }
@@ -140,6 +150,11 @@ impl S3Server {
     /// The requests since the last call, failed ones included.
     pub fn take_requests(&self) -> Requests {
         std::mem::take(&mut self.script.lock().unwrap().requests)
+    }
+
+    /// Of objects, since the last call, whether or not the client stayed for them.
+    pub fn take_bytes_asked(&self) -> u64 {
+        std::mem::take(&mut self.script.lock().unwrap().bytes_asked)
     }
 
     /// Multipart uploads that were begun, and neither completed nor aborted.
@@ -295,6 +310,7 @@ impl S3 for Store {
         if expected.is_some() && expected != response.output.e_tag {
             return Err(s3_error!(PreconditionFailed));
         }
+        self.script.lock().unwrap().bytes_asked += response.output.content_length.unwrap() as u64;
         if let Some(Fault::CutShort) = fault {
             response.output.body = Some(cut_short(response.output.body.take().unwrap()).await);
         }
