@@ -1,7 +1,7 @@
 // Bars and lines.
 
 import { choice, element, empty, shape, spacer, toolbar } from "./dom.js";
-import { compact, count } from "./format.js";
+import { bytes, compact, count, sizePower } from "./format.js";
 
 /**
  * @typedef {{name: string, values: number[]}} Series NaN is a gap.
@@ -13,21 +13,22 @@ const [WIDTH, LEFT, RIGHT, TOP, BOTTOM] = [1100, 72, 16, 16, 28];
 const MAX_POINTS = 1000;
 const COLOURS = 4;
 
-/** Round steps that reach from zero to every value. @type {(values: number[]) => number[]} */
-function ticksFor(values) {
+/** Round steps that reach from zero to every value. @type {(values: number[], unit: number) => number[]} */
+function ticksFor(values, unit) {
   const [least, most] = [Math.min(0, ...values), Math.max(0, ...values)];
   const rough = (most - least || 4) / 4;
   const step =
-    [1, 2, 5, 10].map((factor) => factor * 10 ** Math.floor(Math.log10(rough))).find((it) => it >= rough) ?? 1;
+    [1, 2, 5, 10]
+      .map((factor) => factor * unit * 10 ** Math.floor(Math.log10(rough / unit)))
+      .find((it) => it >= rough) ?? 1;
   const first = Math.floor(least / step);
   return Array.from({ length: Math.max(Math.ceil(most / step) - first, 1) + 1 }, (_, index) => (first + index) * step);
 }
 
 /** @type {(chart: Chart) => SVGElement} */
 export function chart({ labels, series, isLine = false, format = compact, limits = [], height = 340 }) {
-  const ticks = ticksFor(
-    [...series.flatMap(({ values }) => values), ...limits.map(({ value }) => value)].filter(isFinite),
-  );
+  const amounts = [...series.flatMap(({ values }) => values), ...limits.map(({ value }) => value)].filter(isFinite);
+  const ticks = ticksFor(amounts, format === bytes ? 1024 ** sizePower(Math.max(...amounts)) : 1);
   const [least, most, slot] = [ticks[0], ticks[ticks.length - 1], (WIDTH - LEFT - RIGHT) / labels.length];
   /** @type {(index: number) => number} */
   const x = (index) => LEFT + (index + 0.5) * slot;

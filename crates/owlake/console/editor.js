@@ -44,7 +44,7 @@ export class Editor {
   /** @param {HTMLElement} parent @param {() => void} run */
   constructor(parent, run) {
     const keys = [
-      { key: "Mod-Enter", run: () => (run(), true) },
+      { key: "Mod-Enter", run: () => (cm.closeCompletion(this.#view), run(), true) },
       // Without a completion to accept, Tab leaves the editor.
       { key: "Tab", run: cm.acceptCompletion },
     ];
