@@ -4,6 +4,7 @@ use std::fmt;
 
 use arrow::error::ArrowError;
 use datafusion_common::DataFusionError;
+use serde::{Deserialize, Serialize};
 
 use crate::ErrorCode;
 
@@ -26,7 +27,7 @@ macro_rules! bail {
 }
 
 /// A failure as the user sees it: `ERROR_NAME: line 1:8: message`.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error {
     pub code: ErrorCode,
     pub message: String,
@@ -36,7 +37,7 @@ pub struct Error {
 }
 
 /// A place in a statement's text. Both count from 1, and columns count characters.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
     pub line: u32,
     pub column: u32,

@@ -1,5 +1,7 @@
 /// The stable name of a failure. Where Trino or Athena has a name for it, we use theirs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::Display, strum::EnumString)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Hash, strum::Display, strum::EnumString, serde::Serialize, serde::Deserialize,
+)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum ErrorCode {
     // The statement is at fault.
@@ -120,7 +122,9 @@ pub enum ErrorCode {
     ExceededLocalMemoryLimit,
     ExceededOutputSizeLimit,
     GenericInsufficientResources,
+    NoNodesAvailable,
     OutOfSpillSpace,
+    RemoteTaskError,
     ServerShuttingDown,
     GenericInternalError,
 }

@@ -1,5 +1,7 @@
 //! What is remembered of each statement. The serialized form is the stored format: add members, and rename none.
 
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, Utc};
 use owlake_base::Dialect;
 use serde::{Deserialize, Serialize};
@@ -51,6 +53,9 @@ pub struct QueryRecord {
     /// The names of the usage limits that it ran into.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub breached_limits: Vec<String>,
+    /// The bytes that each worker fetched, by its URL.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub workers: BTreeMap<String, u64>,
 }
 
 /// What a queue's rule did to a statement.
@@ -167,6 +172,10 @@ pub struct Spread {
 impl Spread {
     pub fn add(&mut self, value: u64) {
         *self = Self { count: self.count + 1, sum: self.sum + value, max: self.max.max(value) };
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        *self = Self { count: self.count + other.count, sum: self.sum + other.sum, max: self.max.max(other.max) };
     }
 
     pub fn mean(&self) -> f64 {

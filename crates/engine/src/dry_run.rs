@@ -1,13 +1,7 @@
 //! Says what a statement would read, without running it.
 
-use std::sync::Arc;
-
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::physical_plan::ExecutionPlan;
-use itertools::Itertools;
 use owlake_base::{Result, Unit};
 use owlake_catalog::Cost;
-use owlake_formats::ScanExec;
 use owlake_syntax::ast::{Expr, Query};
 use owlake_syntax::redshift::Command as Redshift;
 use owlake_syntax::{Statement as Parsed, ddl};
@@ -50,15 +44,8 @@ impl Statement {
             self.note("Not run, and not estimated: it has no query of its own.".to_owned());
             return Ok(None);
         };
-        let (plan, mut operators) = (self.plan(&query, parameters).await?.plan, Vec::new());
-        plan.apply(|operator| {
-            operators.push(operator.clone());
-            Ok(TreeNodeRecursion::Continue)
-        })?;
-        // A shared subplan stands below each of its readers.
-        let operators = operators.iter().unique_by(|operator: &&Arc<dyn ExecutionPlan>| Arc::as_ptr(operator).addr());
-        let mut scans = Vec::new();
-        for scan in operators.filter_map(|operator| operator.downcast_ref::<ScanExec>()).collect_vec() {
+        let (plan, mut scans) = (self.plan(&query, parameters).await?.plan, Vec::new());
+        for scan in owlake_optimizer::scans_in(&plan) {
             scans.push((scan.figures(), scan.rehearse().await?));
         }
         let (engine, listings) = (&self.session.engine, self.scans.store().usage().list_requests);

@@ -1,7 +1,5 @@
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::thread;
 
 use owlake_base::Result;
 use owlake_catalog::{Catalog, SqliteCatalog};
@@ -9,6 +7,7 @@ use owlake_optimizer::Planner;
 use owlake_storage::{LocalRoots, Storage, Warden};
 use tokio::runtime::Handle;
 
+use crate::cluster::Network;
 use crate::governor::{Share, Slots};
 use crate::threads::ThreadPool;
 use crate::warehouse::WarehouseFolder;
@@ -36,6 +35,7 @@ pub(crate) struct Shared {
     pub prices: Prices,
     pub caps: Caps,
     pub slots: Slots,
+    pub network: Network,
     pub memory_limit: u64,
     optimizer_settings: owlake_optimizer::Settings,
     memory: Arc<memory::Budget>,
@@ -44,10 +44,10 @@ pub(crate) struct Shared {
 impl Engine {
     /// Makes the home folder on first use.
     pub fn open(settings: Settings) -> Result<Self> {
-        let threads = settings.threads.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+        let threads = settings.thread_count();
         let (query_threads, control_thread) =
             (ThreadPool::for_sql("owlake-query", threads)?, ThreadPool::for_control()?);
-        let memory_limit = settings.memory_limit.map_or_else(memory::default_limit, Ok)?;
+        let memory_limit = settings.memory_bytes()?;
         let own_tables = settings.home.join(TABLES_FOLDER);
         let roots = settings.allowed_paths.map(|paths| LocalRoots::new(paths.into_iter().chain([own_tables])));
         let shared = Shared {
@@ -60,6 +60,7 @@ impl Engine {
             prices: settings.prices,
             caps: settings.caps,
             slots: Slots::default(),
+            network: Network::new(settings.cluster),
             memory_limit,
             optimizer_settings: owlake_optimizer::Settings { threads, disabled_rules: settings.disabled_rules },
             memory: memory::Budget::new(memory_limit, threads),

@@ -1,12 +1,14 @@
 //! The caller's hold on a running statement, and the task that sees the statement into the history however it ends.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use chrono::{DateTime, SecondsFormat, Utc};
+use futures::future::join_all;
 use owlake_base::{Column, Dialect, Error, Result, error};
 use owlake_catalog::{QueryRecord, QueryState};
 use owlake_formats::ScanContext;
@@ -140,6 +142,7 @@ async fn supervise(
     }
     drop(sender);
     let stopped_for = statement.governor.end().filter(|_| outcome.is_err());
+    let workers = release_workers(&statement).await;
     let outcome = end_write(&statement, outcome).await;
     let outcome = statement.session.workspace.finish(&statement.work, outcome.clone().map(drop)).await.and(outcome);
     if let Some(state) = statement.scans.store().saved_state() {
@@ -195,6 +198,7 @@ async fn supervise(
         queued_micros: micros(verdict.queued),
         rule_actions: verdict.actions,
         breached_limits: verdict.breached,
+        workers,
     };
 
     let mut warnings = statement.scans.warnings();
@@ -231,6 +235,15 @@ async fn supervise(
         warnings,
         plan,
     }
+}
+
+/// Gives the bytes that each has fetched.
+async fn release_workers(statement: &Statement) -> BTreeMap<String, u64> {
+    let (crews, mut totals) = (std::mem::take(&mut statement.facts.lock().crews), BTreeMap::new());
+    for (worker, bytes) in join_all(crews.iter().map(|crew| crew.release())).await.into_iter().flatten() {
+        *totals.entry(worker).or_default() += bytes;
+    }
+    totals
 }
 
 /// Commits what the statement wrote, or takes it back.

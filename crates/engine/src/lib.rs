@@ -2,6 +2,7 @@
 //! output but a report's JSON, so a command line and a server can share it. Internal to owlake, with no stable API.
 
 mod advisor;
+mod cluster;
 mod commands;
 mod cost;
 mod dry_run;
@@ -24,6 +25,7 @@ mod threads;
 mod warehouse;
 mod write;
 
+pub use cluster::{ClusterSettings, Worker};
 pub use commands::name_pattern;
 pub use cost::Prices;
 pub use engine::Engine;

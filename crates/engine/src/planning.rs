@@ -1,6 +1,7 @@
 //! From a parsed query to an executable plan.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use datafusion::physical_plan::ExecutionPlan;
 use owlake_base::{Column, Result};
@@ -43,7 +44,12 @@ impl Statement {
     }
 
     fn planner_with(&self, share: Option<Share>) -> Result<Planner> {
-        self.session.engine.planner(share, self.governor.clone())
+        let engine = &self.session.engine;
+        let cpu_share = share.as_ref().map_or(1.0, |share| share.threads as f64 / engine.threads() as f64);
+        let memory_share =
+            share.as_ref().map(|share| share.memory_bytes.load(Relaxed) as f64 / engine.memory_limit as f64);
+        let fleet = self.fleet(cpu_share, memory_share.filter(|share| *share < 1.0));
+        Ok(engine.planner(share, self.governor.clone())?.with_fleet(fleet))
     }
 
     /// Why the query would read some table in full on every run.

@@ -9,7 +9,7 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
 use owlake_analyzer::Source;
-use owlake_base::{Column, Dialect, Error, Result, Type, bail};
+use owlake_base::{Column, Dialect, Error, ErrorCode, Result, Type, bail};
 use owlake_catalog::{LoadFault, Spender};
 use owlake_formats::{ScanContext, bytes_of_rows};
 use owlake_functions::Context;
@@ -22,6 +22,7 @@ use parking_lot::Mutex;
 use sqlparser::ast;
 use tokio::sync::mpsc::Sender;
 
+use crate::cluster::Crew;
 use crate::execution::cancelled;
 use crate::governor::Governor;
 use crate::planning::PlannedQuery;
@@ -31,6 +32,8 @@ use crate::system_tables::Rows;
 use crate::warehouse::Work;
 use crate::write::PendingWrite;
 use crate::{Mode, Output, Request, Session, commands, dry_run};
+
+const MAX_RETRIES: usize = 3;
 
 #[derive(Clone)]
 pub(crate) struct Statement {
@@ -72,6 +75,7 @@ pub(crate) struct Facts {
     pub warnings: Vec<String>,
     pub report_run: Option<StartedRun>,
     pub write: Option<Arc<PendingWrite>>,
+    pub crews: Vec<Arc<Crew>>,
 }
 
 impl Facts {
@@ -138,8 +142,34 @@ impl Statement {
         std::mem::take(&mut self.facts.lock())
     }
 
-    /// Starts again if a remembered listing proves out of date before any row has gone out.
+    /// Starts again on the workers that are left if one is lost before any row has gone out.
     pub async fn run(&self, outputs: &Sender<Output>) -> Result<()> {
+        let mut outcome = self.run_on_fresh_listing(outputs).await;
+        for _ in 0..MAX_RETRIES {
+            let Some(loss) = outcome.as_ref().err().filter(|error| error.code == ErrorCode::RemoteTaskError) else {
+                break;
+            };
+            if self.facts.lock().rows_returned > 0 {
+                return Err(loss
+                    .clone()
+                    .with_hint("Some rows had been sent, so the query was not run again.".to_owned()));
+            }
+            let (crews, write) = {
+                let mut facts = self.facts.lock();
+                (facts.crews.clone(), facts.write.take())
+            };
+            futures::future::join_all(crews.iter().map(|crew| crew.release())).await;
+            if let Some(write) = write {
+                write.abandon().await?;
+            }
+            self.warn(format!("The statement was run again. {}", loss.message));
+            outcome = Box::pin(self.with_new_listing(self.context.now).run_on_fresh_listing(outputs)).await;
+        }
+        outcome
+    }
+
+    /// Starts again if a remembered listing proves out of date before any row has gone out.
+    async fn run_on_fresh_listing(&self, outputs: &Sender<Output>) -> Result<()> {
         let outcome = self.attempt(outputs).await;
         let is_outdated = outcome.as_ref().is_err_and(is_change_under_query) && self.scans.forget_listings().await;
         if is_outdated && !self.facts.lock().has_had_effect() {

@@ -23,7 +23,8 @@ use crate::reader::ByteCache;
 #[derive(Debug)]
 pub struct ScanContext {
     store: Store,
-    pub(crate) catalog: Arc<dyn Catalog>,
+    /// A worker has none.
+    pub(crate) catalog: Option<Arc<dyn Catalog>>,
     /// The query's clock, for projected ranges that end at NOW.
     pub(crate) now: DateTime<Utc>,
     pub(crate) partitions: PartitionCache,
@@ -46,7 +47,11 @@ pub(crate) struct TablePlan {
 
 impl ScanContext {
     pub fn new(store: Store, catalog: Arc<dyn Catalog>, now: DateTime<Utc>) -> Arc<Self> {
-        Arc::new(Self::empty(store, catalog, now))
+        Arc::new(Self::empty(store, Some(catalog), now))
+    }
+
+    pub fn for_worker(store: Store, now: DateTime<Utc>) -> Arc<Self> {
+        Arc::new(Self::empty(store, None, now))
     }
 
     /// A context that has listed nothing yet, and that shares this one's figures and warnings.
@@ -71,7 +76,7 @@ impl ScanContext {
         })
     }
 
-    fn empty(store: Store, catalog: Arc<dyn Catalog>, now: DateTime<Utc>) -> Self {
+    fn empty(store: Store, catalog: Option<Arc<dyn Catalog>>, now: DateTime<Utc>) -> Self {
         Self {
             store,
             catalog,
@@ -95,6 +100,16 @@ impl ScanContext {
     /// The figures so far of each scan that has started.
     pub fn figures(&self) -> Vec<ScanFigures> {
         self.started_scans.lock().iter().map(|counters| counters.figures()).collect()
+    }
+
+    /// On a worker: the same, each with the number that the coordinator knows it by.
+    pub fn numbered_figures(&self) -> Vec<(usize, ScanFigures)> {
+        self.started_scans.lock().iter().map(|counters| (counters.number, counters.figures())).collect()
+    }
+
+    /// On a worker: those that its figures do not tell of.
+    pub fn take_warnings(&self) -> Vec<String> {
+        std::mem::take(&mut self.warnings.lock())
     }
 
     /// What the user should know beside the result.
@@ -140,7 +155,7 @@ impl ScanContext {
         }
     }
 
-    pub(crate) fn warn(&self, warning: String) {
+    pub fn warn(&self, warning: String) {
         let mut warnings = self.warnings.lock();
         if !warnings.contains(&warning) {
             warnings.push(warning);

@@ -1,5 +1,6 @@
 //! What a scan has read so far.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
@@ -11,7 +12,7 @@ use owlake_storage::{Fetched, Repeats};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::losses::LossLog;
+use crate::losses::{self, LossLog};
 use crate::reader::Format;
 use crate::scan::ScanDescription;
 
@@ -61,6 +62,10 @@ pub(crate) struct Counters {
     pub detail: Mutex<ScanDetail>,
     requests_in_flight: AtomicU64,
     rows_taken: AtomicU64,
+    /// On a worker, what the coordinator knows the scan by.
+    pub number: usize,
+    /// On the coordinator, the latest figures from each worker.
+    pub of_workers: Mutex<BTreeMap<usize, ScanFigures>>,
 }
 
 #[derive(Debug, Default)]
@@ -81,6 +86,10 @@ impl Counters {
         let is_nested = table.storage.columns.iter().any(|column| column.hive_type.contains('<'));
         let detail = ScanDetail { is_nested, streams: description.streams as u64, ..ScanDetail::default() };
         Self { detail: Mutex::new(detail), ..Self::of(identity) }
+    }
+
+    pub fn numbered(self, number: usize) -> Self {
+        Self { number, ..self }
     }
 
     pub fn of(identity: ScanFigures) -> Self {
@@ -127,7 +136,7 @@ impl Counters {
         if detail.ended_at < detail.started_at {
             detail.ended_at = Utc::now();
         }
-        ScanFigures {
+        let own = ScanFigures {
             detail,
             partitions_read: self.partitions_read.get(),
             files_read: self.files_read.get(),
@@ -141,7 +150,27 @@ impl Counters {
             rows: self.rows.get(),
             losses: self.losses.summary(),
             ..self.identity.clone()
-        }
+        };
+        self.of_workers.lock().values().fold(own, ScanFigures::with_reading_of)
+    }
+}
+
+impl ScanFigures {
+    fn with_reading_of(mut self, worker: &Self) -> Self {
+        self.bytes_scanned += worker.bytes_scanned;
+        self.bytes_fetched += worker.bytes_fetched;
+        self.rows_scanned += worker.rows_scanned;
+        self.rows += worker.rows;
+        losses::merge(&mut self.losses, worker.losses.clone());
+        let (own, other) = (&mut self.detail, &worker.detail);
+        own.bytes_returned += other.bytes_returned;
+        own.streams += other.streams;
+        own.split_bytes.merge(other.split_bytes);
+        own.request_time.merge(other.request_time);
+        own.request_parallelism.merge(other.request_parallelism);
+        own.retries.merge(other.retries);
+        own.slowdowns.merge(other.slowdowns);
+        self
     }
 }
 

@@ -40,7 +40,10 @@ pub use manifest::{MANIFEST_FLAG, read_manifest};
 pub use partitions::partition_array;
 pub use properties::check_properties;
 pub use reader::Hint;
-pub use scan::{Admission, FileGate, FileWatch, Forecast, PortableScan, Rehearsal, ScanExec};
+pub use scan::{
+    Admission, Dispatcher, Dispenser, FileGate, FileWatch, Forecast, Grant, Owners, PortableScan, Rehearsal, ScanEnd,
+    ScanExec, Watcher,
+};
 pub use subfields::Subfields;
 pub use survey::{Survey, SurveyedFile};
 pub use table::{LakeTable, TableColumn};

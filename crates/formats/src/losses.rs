@@ -60,6 +60,8 @@ pub(crate) struct LossLog {
     by_file: Mutex<HashMap<Location, Tallies>>,
     /// Those of the files that were answered from saved state.
     inherited: Mutex<Vec<LostValues>>,
+    /// Those of the files that workers have read.
+    pub elsewhere_by_file: Mutex<HashMap<Location, Vec<LostValues>>>,
 }
 
 /// By the position and name of their column.
@@ -229,7 +231,9 @@ impl LossLog {
     }
 
     pub fn by_file(&self) -> HashMap<Location, Vec<LostValues>> {
-        self.by_file.lock().iter().map(|(file, tallies)| (file.clone(), summarize(tallies))).collect()
+        let mut all = self.elsewhere_by_file.lock().clone();
+        all.extend(self.by_file.lock().iter().map(|(file, tallies)| (file.clone(), summarize(tallies))));
+        all
     }
 
     pub fn inherit(&self, losses: Vec<LostValues>) {
@@ -254,7 +258,7 @@ fn summarize(tallies: &Tallies) -> Vec<LostValues> {
     tallies.iter().map(summarize).collect()
 }
 
-fn merge(all: &mut Vec<LostValues>, more: Vec<LostValues>) {
+pub(crate) fn merge(all: &mut Vec<LostValues>, more: Vec<LostValues>) {
     for losses in more {
         let Some(alike) = all.iter_mut().find(|it| it.column == losses.column && it.problem == losses.problem) else {
             all.push(losses);

@@ -198,6 +198,10 @@ impl LakeTable {
         &self.columns
     }
 
+    pub fn is_columnar(&self) -> bool {
+        crate::reader::Format::of(&self.table.storage).is_ok_and(crate::reader::Format::is_columnar)
+    }
+
     pub fn is_partition_key(&self, column: usize) -> bool {
         self.key_columns().contains(&column)
     }

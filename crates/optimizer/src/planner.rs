@@ -14,7 +14,7 @@ use owlake_storage::Warden;
 
 use crate::operators::Exec;
 use crate::plan::{Query, Scan, import};
-use crate::{Rule, Settings, Siblings, estimate, incremental, physical, rules};
+use crate::{Fleet, Rule, Settings, Siblings, estimate, incremental, physical, rules, stages};
 
 type Rewrite = fn(&mut Query) -> datafusion_common::Result<()>;
 
@@ -54,6 +54,7 @@ pub struct Analyzed {
 pub struct Planner {
     settings: Settings,
     session: SessionState,
+    fleet: Option<Arc<dyn Fleet>>,
 }
 
 impl Planner {
@@ -63,7 +64,11 @@ impl Planner {
             .with_create_default_catalog_and_schema(false)
             .with_extension(Arc::new(warden));
         let session = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).build();
-        Self { settings, session }
+        Self { settings, session, fleet: None }
+    }
+
+    pub fn with_fleet(self, fleet: Option<Arc<dyn Fleet>>) -> Self {
+        Self { fleet, ..self }
     }
 
     /// The result has the columns of the query's plan, in order, and can be executed once.
@@ -87,7 +92,11 @@ impl Planner {
             incremental::share_duplicates(&mut query);
         }
         physical::open_scans(&mut query, &self.session).await?;
-        Ok(physical::build(&query, analyzed.plan.schema().as_arrow(), &self.settings)?)
+        let crew = match self.fleet.as_ref().filter(|fleet| stages::is_wanted(&query, fleet.reach())) {
+            Some(fleet) => Some(fleet.enlist().await?),
+            None => None,
+        };
+        Ok(physical::build(&query, analyzed.plan.schema().as_arrow(), &self.settings, crew)?)
     }
 
     /// Brings the rows that agree in the columns `keys` next to each other, in one stream. Among them rows are in

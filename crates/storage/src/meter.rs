@@ -44,12 +44,19 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
-    pub fn usage(&self) -> Usage {
+    pub fn usage(&self, read: impl Fn(&AtomicU64) -> u64) -> Usage {
         Usage {
-            get_requests: self.get_requests.load(Relaxed),
-            list_requests: self.list_requests.load(Relaxed),
-            put_requests: self.put_requests.load(Relaxed),
-            bytes_fetched: self.bytes_fetched.load(Relaxed),
+            get_requests: read(&self.get_requests),
+            list_requests: read(&self.list_requests),
+            put_requests: read(&self.put_requests),
+            bytes_fetched: read(&self.bytes_fetched),
         }
+    }
+
+    pub fn add(&self, usage: Usage) {
+        self.get_requests.fetch_add(usage.get_requests, Relaxed);
+        self.list_requests.fetch_add(usage.list_requests, Relaxed);
+        self.put_requests.fetch_add(usage.put_requests, Relaxed);
+        self.bytes_fetched.fetch_add(usage.bytes_fetched, Relaxed);
     }
 }

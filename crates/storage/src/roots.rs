@@ -26,7 +26,7 @@ impl LocalRoots {
             return Ok(());
         }
         Err(error!(PermissionDenied, "{location} is outside the local folders that this server may use")
-            .with_hint("Start the server with --allow-path for that folder.".to_owned()))
+            .with_hint("Start the server, and any workers, with --allow-path for that folder.".to_owned()))
     }
 }
 

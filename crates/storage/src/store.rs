@@ -246,7 +246,17 @@ impl Store {
     }
 
     pub fn usage(&self) -> Usage {
-        self.meter.usage()
+        self.meter.usage(|counter| counter.load(Relaxed))
+    }
+
+    /// For a worker, which reports what is new.
+    pub fn take_usage(&self) -> Usage {
+        self.meter.usage(|counter| counter.swap(0, Relaxed))
+    }
+
+    /// What a worker has spent for this query.
+    pub fn add_usage(&self, usage: Usage) {
+        self.meter.add(usage);
     }
 
     /// Ends the query's use of S3 and waits for the requests already on their way, after which `usage` is final.

@@ -4,6 +4,7 @@ use std::fmt::Debug;
 
 use async_trait::async_trait;
 use owlake_base::Result;
+use serde::{Deserialize, Serialize};
 
 #[async_trait]
 pub trait Warden: Debug + Send + Sync {
@@ -16,7 +17,7 @@ pub trait Warden: Debug + Send + Sync {
     fn max_scanned_bytes(&self) -> Option<u64>;
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub enum Spend {
     /// Of an external file's data.
     ScannedBytes(u64),
@@ -26,7 +27,7 @@ pub enum Spend {
     Tier2Request,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub enum RowKind {
     ScannedExternal,
     ScannedLocal,

@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 
 use owlake_base::{Error, Result, bail, error};
 use parking_lot::Mutex;
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
 /// How long to wait for another process's write.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 const LOCK_RETRY_PAUSE: Duration = Duration::from_millis(5);
+const LOG_PAGES: u32 = 64;
 const MAX_IDLE_CONNECTIONS: usize = 4;
 
 #[derive(Debug)]
@@ -105,6 +107,11 @@ impl SqliteFile {
         let mut connection = Connection::open(&self.path)?;
         connection.busy_timeout(LOCK_TIMEOUT)?;
         connection.pragma_update(None, "synchronous", self.format.synchronous)?;
+        if self.format.synchronous == "NORMAL" {
+            // Emptying the log waits for the disk, so a short process leaves it to one in every few.
+            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+            connection.pragma_update(None, "wal_autocheckpoint", LOG_PAGES)?;
+        }
         if self.version(&connection)? < self.format.migrations.len() {
             use_write_ahead_log(&connection)?;
             self.migrate(&mut connection)?;

@@ -105,6 +105,11 @@ impl Governor {
         self.caps
     }
 
+    pub async fn has_limits(&self) -> Result<bool> {
+        let has_rules = self.state.lock().seat.as_ref().is_some_and(|seat| !seat.queue().rules.is_empty());
+        Ok(has_rules || !self.caps.is_empty() || !self.policy().await?.usage_limits.is_empty())
+    }
+
     /// Waits until the statement must not go on as it is.
     pub async fn interruption(&self) -> Interruption {
         loop {

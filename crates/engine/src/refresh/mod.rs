@@ -5,13 +5,10 @@ mod document;
 mod report;
 mod schedule;
 
-use std::sync::Arc;
-
 use arrow::array::RecordBatch;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::ExecutionPlan;
 use futures::TryStreamExt;
 use owlake_base::{Error, ErrorCode, Position, Result, bail, error};
 use owlake_catalog::{QualifiedName, Table, View};
@@ -117,11 +114,8 @@ fn unusable(view: &Table, cause: Error) -> Error {
 }
 
 fn require_kept_state(view: &Table, query: &PlannedQuery) -> Result<()> {
-    let is_too_large = |operator: &Arc<dyn ExecutionPlan>| {
-        let scan = operator.downcast_ref::<ScanExec>();
-        Ok(scan.is_some_and(|scan| scan.figures().obstacle_to_reuse.as_deref() == Some(TOO_LARGE)))
-    };
-    if view.demands_incremental_refresh() && query.plan.exists(is_too_large)? {
+    let is_too_large = |scan: &ScanExec| scan.figures().obstacle_to_reuse.as_deref() == Some(TOO_LARGE);
+    if view.demands_incremental_refresh() && owlake_optimizer::scans_in(&query.plan).into_iter().any(is_too_large) {
         let hint = "Raise --state-size or --memory-limit, or group by less.".to_owned();
         return Err(not_incremental(view, TOO_LARGE).with_hint(hint));
     }

@@ -154,7 +154,11 @@ async fn load(table: &LakeTable, filter: &PartitionFilter) -> Result<PartitionSe
         let selected = vec![Arc::new(ScanPartition { manifest, ..ScanPartition::at(table.folder.clone()) })];
         return Ok(PartitionSet { selected, table_partitions: 1, table_files: 0 });
     }
-    let catalog = &table.scans.catalog;
+    let catalog = table
+        .scans
+        .catalog
+        .as_ref()
+        .ok_or_else(|| owlake_base::error!(GenericInternalError, "A worker has no catalog"))?;
     let PartitionTotals { partitions: table_partitions, size: DataSize { files: table_files, .. }, .. } =
         catalog.partition_totals(definition).await?;
     let mut partitions = Vec::new();

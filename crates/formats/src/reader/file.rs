@@ -57,7 +57,7 @@ impl ScanFile {
     }
 
     pub fn is_small(&self) -> bool {
-        self.stored.size <= self.costs().small_file
+        is_small(&self.stored)
     }
 
     /// Whether reading this range would take no request.
@@ -167,8 +167,17 @@ impl ScanFile {
     }
 
     fn costs(&self) -> &'static ReadCosts {
-        if self.is_remote() { &S3_COSTS } else { &DISK_COSTS }
+        costs_of(&self.stored)
     }
+}
+
+fn costs_of(file: &StoredFile) -> &'static ReadCosts {
+    if file.location.bucket().is_some() { &S3_COSTS } else { &DISK_COSTS }
+}
+
+/// Whether it is fetched whole.
+pub(crate) fn is_small(file: &StoredFile) -> bool {
+    file.size <= costs_of(file).small_file
 }
 
 /// Runs a reader's work on a file, so that its errors name the file and a decoder's panic is one of them.

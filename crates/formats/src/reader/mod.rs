@@ -30,7 +30,7 @@ use owlake_catalog::{StorageDescriptor, Table};
 pub(crate) use byte_cache::{ByteCache, Sharing};
 pub(crate) use column::ReadColumn;
 pub(crate) use convert::{convert, matching_field};
-pub(crate) use file::{FileSource, ScanFile, guarded};
+pub(crate) use file::{FileSource, ScanFile, guarded, is_small};
 pub(crate) use file_bytes::{FileBytes, total_length};
 pub(crate) use format::Format;
 pub use pruning::Hint;

@@ -23,6 +23,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::gate::{FileGate, Forecast};
+use super::post::Post;
 use super::stream::Execution;
 use crate::LakeTable;
 use crate::figures::{Counters, ScanFigures};
@@ -50,6 +51,8 @@ pub(super) struct Scan {
     pub conditions: Vec<Expr>,
     pub join_filters: Vec<Arc<DynamicFilterPhysicalExpr>>,
     pub gate: Option<Arc<dyn FileGate>>,
+    /// On a worker, where its files come from.
+    pub post: Option<Arc<Post>>,
     pub counters: Arc<Counters>,
 }
 
@@ -67,12 +70,13 @@ impl ScanExec {
     pub(crate) fn new(table: LakeTable, description: ScanDescription, conditions: Vec<Expr>) -> Self {
         let counters = Arc::new(Counters::new(&table.table, &description));
         super::usage::note(&table, &description.projection, &conditions, &mut counters.detail.lock());
-        Self::from_scan(Scan { table, description, conditions, join_filters: vec![], gate: None, counters })
+        Self::from_scan(Scan { table, description, conditions, join_filters: vec![], gate: None, post: None, counters })
     }
 
-    fn from_scan(scan: Scan) -> Self {
+    pub(super) fn from_scan(scan: Scan) -> Self {
         let schema = scan.table.schema_of(scan.description.projection.iter().copied());
-        let added = scan.gate.iter().map(|gate| Arc::new(gate.added_field()));
+        let watcher = scan.post.iter().flat_map(|post| &post.watcher).map(|watcher| watcher.added_field());
+        let added = scan.gate.iter().map(|gate| gate.added_field()).chain(watcher).map(Arc::new);
         let schema = Arc::new(Schema::new(schema.fields().iter().cloned().chain(added).collect_vec()));
         let partitioning = Partitioning::UnknownPartitioning(scan.description.streams);
         let properties = PlanProperties::new(
@@ -100,6 +104,16 @@ impl ScanExec {
     /// Reads the same partitions, but only the files that `gate` admits, and with `conditions` in place of its own.
     pub fn with_gate(&self, gate: Arc<dyn FileGate>, conditions: &[Expr]) -> Self {
         Self::from_scan(Scan { gate: Some(gate), conditions: conditions_of(conditions), ..Scan::clone(&self.scan) })
+    }
+
+    pub fn with_streams(&self, streams: usize) -> Self {
+        let mut scan = Scan::clone(&self.scan);
+        scan.description.streams = streams;
+        Self::from_scan(scan)
+    }
+
+    pub fn gate(&self) -> Option<&dyn FileGate> {
+        self.scan.gate.as_deref()
     }
 
     /// Lists the files and asks the gate, if there is one.

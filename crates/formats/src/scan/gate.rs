@@ -1,5 +1,6 @@
 //! Lets whoever keeps results for each file decide which files a scan reads, and see each one's rows apart.
 
+use std::any::Any;
 use std::fmt::Debug;
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use crate::partitions::key_values;
 use crate::reader::Hint;
 
 #[async_trait]
-pub trait FileGate: Debug + Send + Sync {
+pub trait FileGate: Any + Debug + Send + Sync {
     /// The column that a [`FileWatch`] adds after the scan's own.
     fn added_field(&self) -> Field;
 
@@ -40,6 +41,21 @@ pub trait FileWatch: Send + Sync {
 
     /// Turns rows of the file that passed the scan's conditions into the scan's output.
     fn finish(&self, rows: RecordBatch) -> Result<RecordBatch>;
+
+    /// What a worker's [`Watcher`] needs to make a watch like this one.
+    fn brief(&self) -> Vec<u8>;
+
+    /// What a worker's watch has learnt of its file, for the original to [`Self::adopt`].
+    fn findings(&self) -> Vec<u8>;
+
+    fn adopt(&self, findings: Vec<u8>) -> Result<()>;
+}
+
+/// Stands for a gate on a worker.
+pub trait Watcher: Debug + Send + Sync {
+    fn added_field(&self) -> Field;
+
+    fn watch(self: Arc<Self>, brief: Vec<u8>) -> Result<Arc<dyn FileWatch>>;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use datafusion_expr::Expr;
 use datafusion_physical_expr::expressions::DynamicFilterPhysicalExpr;
-use owlake_base::{Result, bail};
+use owlake_base::Result;
 use owlake_catalog::Table;
 use serde::{Deserialize, Serialize};
 
-use super::{ScanDescription, ScanExec};
+use super::exec::Scan;
+use super::post::Post;
+use super::{Dispatcher, ScanDescription, ScanExec, Watcher};
 use crate::context::TablePlan;
+use crate::figures::Counters;
 use crate::subfields::Selection;
 use crate::{LakeTable, ScanContext, TableColumn};
 
@@ -24,17 +27,26 @@ pub struct PortableScan {
 }
 
 impl ScanExec {
-    pub fn portable(&self) -> Result<PortableScan> {
-        let table = &self.scan.table;
-        if self.scan.gate.is_some() {
-            bail!(NotSupported, "The scan of {} saves state, so it can't leave this machine", self.table_name());
-        }
-        Ok(PortableScan {
+    /// A worker is sent its files, and so needs no partitions.
+    pub fn portable(&self, with_partitions: bool) -> PortableScan {
+        let (table, mut description) = (&self.scan.table, self.scan.description.clone());
+        description.partitions.selected.retain(|_| with_partitions);
+        PortableScan {
             table: table.table.clone(),
             columns: table.columns().to_vec(),
             selections: table.selections.clone(),
-            description: self.scan.description.clone(),
+            description,
             plan: table.scans.plan_of(&table.folder),
+        }
+    }
+
+    /// Makes it read what the coordinator's scan of this `number` hands out.
+    pub fn fed_by(&self, dispatcher: Arc<dyn Dispatcher>, number: usize, watcher: Option<Arc<dyn Watcher>>) -> Self {
+        let counters = Arc::new(Counters::new(&self.scan.table.table, &self.scan.description).numbered(number));
+        Self::from_scan(Scan {
+            post: Some(Arc::new(Post::new(dispatcher, watcher))),
+            counters,
+            ..Scan::clone(&self.scan)
         })
     }
 

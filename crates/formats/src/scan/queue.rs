@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit};
 
 use super::output::FileOutput;
+use super::post::Part;
 use super::window::{FileTicket, Turn};
 use crate::reader::Batches;
 
@@ -21,6 +22,7 @@ pub(super) struct ReadySplit {
 pub(super) struct OpenFile {
     pub output: FileOutput,
     pub _ticket: FileTicket,
+    pub _part: Option<Part>,
 }
 
 /// Unlike a channel behind a lock, it lets no waiting stream hold up another, and gives a failure to every one.

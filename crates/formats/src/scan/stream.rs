@@ -28,6 +28,7 @@ pub(super) struct Execution {
     queue: Arc<SplitQueue>,
     window: Arc<Window>,
     rows_wanted: AtomicUsize,
+    streams_ended: AtomicUsize,
     feeder: AbortOnDropHandle<()>,
 }
 
@@ -55,7 +56,14 @@ impl Execution {
         let feeder =
             Feeder::new(scan.clone(), source, queue.clone(), window.clone(), context.session_config().batch_size());
         let feeder = AbortOnDropHandle::new(tokio::spawn(feeder.run()));
-        Arc::new(Self { scan, queue, window, rows_wanted: limit.unwrap_or(usize::MAX).into(), feeder })
+        Arc::new(Self {
+            scan,
+            queue,
+            window,
+            rows_wanted: limit.unwrap_or(usize::MAX).into(),
+            streams_ended: 0.into(),
+            feeder,
+        })
     }
 
     pub fn into_stream(self: Arc<Self>, metrics: BaselineMetrics) -> impl Stream<Item = Result<RecordBatch>> {
@@ -77,6 +85,10 @@ impl Execution {
                 if current.is_none() {
                     self.scan.counters.streams_ended.add(1);
                     self.scan.counters.detail.lock().ended_at = Utc::now();
+                    let is_last = self.streams_ended.fetch_add(1, Relaxed) + 1 == self.scan.description.streams;
+                    if let Some(post) = self.scan.post.as_ref().filter(|_| is_last) {
+                        post.end(&self.scan).await?;
+                    }
                     break;
                 }
                 self.scan.await_joins().await;

@@ -79,6 +79,6 @@ impl Window {
     }
 }
 
-async fn acquire(semaphore: &Arc<Semaphore>, permits: u32) -> Result<OwnedSemaphorePermit> {
+pub(super) async fn acquire(semaphore: &Arc<Semaphore>, permits: u32) -> Result<OwnedSemaphorePermit> {
     semaphore.clone().acquire_many_owned(permits).await.map_err(|_| error!(UserCanceled, "The scan has ended"))
 }

@@ -6,12 +6,13 @@ mod wire;
 
 use std::any::Any;
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use datafusion_common::{Result, internal_err, not_impl_err};
 use datafusion_execution::TaskContext;
-use datafusion_expr::{AggregateUDF, Expr, HigherOrderUDF, Operator, ScalarUDF, WindowUDF};
+use datafusion_expr::{AggregateUDF, HigherOrderUDF, Operator, ScalarUDF, WindowUDF};
 use datafusion_physical_expr::expressions::BinaryExpr;
 use datafusion_physical_expr::{EquivalenceProperties, Partitioning, PhysicalExprRef};
 use datafusion_physical_expr_common::physical_expr::proto_decode::PhysicalExprDecodeCtx;
@@ -31,25 +32,47 @@ pub use wire::{Reader, Wire, Writer};
 pub(crate) use wire::{wire_choice, wire_fields};
 
 use self::functions::FunctionCodec;
+pub(crate) use self::wire::garbled;
+use crate::incremental::{Cuts, Cutter, Lane, Ledger};
 use crate::operators::{
-    Exec, ExpandSets, Group, HeldJoin, KeepTop, KeyTest, MergeSorted, Operation, OperationExec, PublishKeys, Share,
-    Sort, TakeTurns, Windows,
+    Audience, Exec, ExpandSets, Group, HeldJoin, KeepTop, KeyTest, MergeSorted, Operation, OperationExec, PublishKeys,
+    Share, Sort, TakeTurns, Windows,
 };
+use crate::stages::{Board, Forward, Inlet, Outpost};
 
 const SCAN: &str = "Scan";
 
 /// One is made for each plan.
-#[derive(Debug)]
 pub struct Codec {
-    scans: Arc<ScanContext>,
-    /// What several parts of the plan have in common, by its address in the process that wrote it.
-    shared: Mutex<HashMap<usize, Arc<dyn Any + Send + Sync>>>,
+    pub(crate) role: Role,
+    shared: SharedParts,
+}
+
+/// What several parts of a plan have in common, by its address in the process that wrote it.
+pub(crate) type SharedParts = Arc<Mutex<HashMap<usize, Arc<dyn Any + Send + Sync>>>>;
+
+pub(crate) enum Role {
+    /// Its plans run in one process, and read through this.
+    Alone(Arc<ScanContext>),
+    /// It writes a stage that this many workers will run.
+    Coordinator(Arc<Board>, usize),
+    /// It reads the stage for one of several workers.
+    Worker(Arc<Outpost>, Lane),
 }
 
 impl Codec {
     /// Decoded scans read through `scans`.
     pub fn new(scans: Arc<ScanContext>) -> Self {
-        Self { scans, shared: Mutex::default() }
+        Self { role: Role::Alone(scans), shared: Arc::default() }
+    }
+
+    pub(crate) fn in_role(role: Role, shared: SharedParts) -> Self {
+        Self { role, shared }
+    }
+
+    pub(crate) fn write(&self, value: &impl Wire) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        Writer { codec: self, bytes: &mut bytes }.put(value).map(|()| bytes)
     }
 
     pub fn encode(&self, plan: Exec) -> Result<Bytes> {
@@ -61,18 +84,44 @@ impl Codec {
     }
 
     fn read_scan(&self, from: &mut Reader) -> Result<Exec> {
-        let (scan, conditions): (PortableScan, Vec<Expr>) = (from.plain()?, from.get()?);
-        let scan = scan.open(conditions, self.scans.clone())?;
+        let scan: PortableScan = serde_json::from_str(&from.get::<String>()?).map_err(garbled)?;
+        let scan = match &self.role {
+            Role::Alone(scans) => scan.open(from.get()?, scans.clone())?,
+            Role::Worker(outpost, lane) => {
+                let (scan, number) = (scan.open(from.get()?, outpost.scans.clone())?, from.get()?);
+                let cutter = from.get::<Option<Cuts>>()?.map(|cuts| Cutter::new(cuts, *lane)).transpose()?;
+                scan.fed_by(outpost.uplink.clone(), number, cutter.map(|cutter| Arc::new(cutter) as _))
+            }
+            Role::Coordinator(..) => return Err(garbled("it came back to the coordinator")),
+        };
         from.scope = scan.schema();
         Ok(Arc::new(scan.with_dynamic_filters(from.get()?)))
     }
+
+    fn write_scan(&self, scan: &ScanExec, to: &mut Writer) -> Result<()> {
+        to.plain(&SCAN)?;
+        to.put(&serde_json::to_string(&scan.portable(matches!(self.role, Role::Alone(_)))).map_err(garbled)?)?;
+        to.put(&scan.conditions().to_vec())?;
+        if let Role::Coordinator(board, workers) = &self.role {
+            to.put(&board.add_scan(scan, *workers))?;
+            let ledger = scan.gate().and_then(|gate| (gate as &dyn Any).downcast_ref::<Ledger>());
+            to.put(&ledger.map(Ledger::cuts))?;
+        }
+        to.put(&scan.dynamic_filters().to_vec())
+    }
+
+    fn read_audience(&self, from: &mut Reader) -> Result<Audience> {
+        Ok(match &self.role {
+            Role::Worker(outpost, _) => Audience::Relayed(from.get()?, Arc::new(Forward(outpost.uplink.clone()))),
+            _ => Audience::Here(from.get()?),
+        })
+    }
 }
 
-fn write_scan(scan: &ScanExec, to: &mut Writer) -> Result<()> {
-    to.plain(&SCAN)?;
-    to.plain(&scan.portable()?)?;
-    to.put(&scan.conditions().to_vec())?;
-    to.put(&scan.dynamic_filters().to_vec())
+impl fmt::Debug for Codec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Codec")
+    }
 }
 
 fn write_operation(exec: &Exec, operation: &dyn Operation, to: &mut Writer) -> Result<()> {
@@ -88,19 +137,23 @@ fn read_operation(name: &str, inputs: &[Exec], from: &mut Reader) -> Result<Exec
     let (emission, boundedness) = (EmissionType::Both, Boundedness::Bounded);
     let properties = Arc::new(PlanProperties::new(EquivalenceProperties::new(schema), streams, emission, boundedness));
     let exec = |operation| OperationExec::with_properties(inputs.to_vec(), operation, properties.clone());
+    if name == "Inlet" {
+        return Ok(exec(Arc::new(Inlet::read(from)?)));
+    }
     let Some(input) = inputs.first() else { return internal_err!("{name} has no input") };
     from.scope = input.schema();
     Ok(exec(match name {
         // Each reader brings a copy of the shared plan, and all must run the same one.
         "Share" => return Ok(Exec::clone(&*from.shared(|| exec(Arc::new(Share::new(input))))?)),
-        "Explained" | "TakeTurns" => Arc::new(TakeTurns) as Arc<dyn Operation>,
+        "Explained" | "Placed" | "TakeTurns" => Arc::new(TakeTurns) as Arc<dyn Operation>,
         "ExpandSets" => Arc::new(from.get::<ExpandSets>()?),
         "Group" => Arc::new(from.get::<Group>()?),
         "HeldJoin" => Arc::new(from.get::<HeldJoin>()?),
         "KeepTop" => Arc::new(from.get::<KeepTop>()?),
         "MergeSorted" => Arc::new(MergeSorted(from.get()?)),
-        "PublishKeys" => Arc::new(PublishKeys::new(from.get()?, from.get()?, from.get()?, input)),
+        "PublishKeys" => Arc::new(PublishKeys::new(from.get()?, from.codec.read_audience(from)?, input)),
         "Sort" => Arc::new(from.get::<Sort>()?),
+        "Tally" if let Role::Worker(outpost, _) = &from.codec.role => outpost.tally(from.get()?),
         "Windows" => Arc::new(from.get::<Windows>()?),
         _ => return not_impl_err!("A plan has the unknown operator {name}"),
     }))
@@ -110,7 +163,7 @@ impl PhysicalExtensionCodec for Codec {
     fn try_encode(&self, node: Exec, bytes: &mut Vec<u8>, _: &dyn PhysicalProtoConverterExtension) -> Result<()> {
         let to = &mut Writer { codec: self, bytes };
         match (node.downcast_ref::<ScanExec>(), node.downcast_ref::<OperationExec>()) {
-            (Some(scan), _) => write_scan(scan, to),
+            (Some(scan), _) => self.write_scan(scan, to),
             (_, Some(exec)) => write_operation(&node, exec.operation.as_ref(), to),
             _ => not_impl_err!("{} can't be encoded", node.name()),
         }

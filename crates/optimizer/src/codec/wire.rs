@@ -36,7 +36,7 @@ pub struct Writer<'a> {
 }
 
 pub struct Reader<'a> {
-    codec: &'a Codec,
+    pub(super) codec: &'a Codec,
     bytes: &'a [u8],
     /// What expressions refer to: the operator's input, and after that the last schema to be read.
     pub scope: SchemaRef,
@@ -58,7 +58,7 @@ impl Writer<'_> {
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(codec: &'a Codec, bytes: &'a [u8]) -> Self {
+    pub(crate) fn new(codec: &'a Codec, bytes: &'a [u8]) -> Self {
         Self { codec, bytes, scope: Arc::new(Schema::empty()) }
     }
 
@@ -78,12 +78,16 @@ impl<'a> Reader<'a> {
         known.downcast().map_err(|_| garbled("two of its parts have one address"))
     }
 
+    pub fn rest(&self) -> &'a [u8] {
+        self.bytes
+    }
+
     fn message<T: Message + Default>(&mut self) -> Result<T> {
         T::decode(self.plain::<Vec<u8>>()?.as_slice()).map_err(garbled)
     }
 }
 
-pub(super) fn garbled(cause: impl Display) -> DataFusionError {
+pub(crate) fn garbled(cause: impl Display) -> DataFusionError {
     internal_datafusion_err!("An encoded plan is garbled: {cause}")
 }
 
@@ -150,6 +154,16 @@ impl<T: Wire> Wire for Vec<T> {
 
     fn read(from: &mut Reader) -> Result<Self> {
         (0..from.get::<usize>()?).map(|_| from.get()).collect()
+    }
+}
+
+impl<T: Wire, U: Wire> Wire for (T, U) {
+    fn write(&self, to: &mut Writer) -> Result<()> {
+        to.put(&self.0).and_then(|()| to.put(&self.1))
+    }
+
+    fn read(from: &mut Reader) -> Result<Self> {
+        Ok((from.get()?, from.get()?))
     }
 }
 

@@ -5,6 +5,7 @@ mod expression;
 mod outline;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -19,6 +20,7 @@ pub use outline::{Outline, outline};
 use crate::codec::Writer;
 use crate::incremental::CACHING_IS_OFF;
 use crate::operators::{Batches, Exec, Operation, OperationExec, Share, Work};
+use crate::stages::{self, Inlet, Tally};
 
 /// Names the kind of storage that a table's location is in.
 pub type Tier<'a> = &'a (dyn Fn(&str) -> &'static str + Sync);
@@ -58,6 +60,7 @@ pub async fn explain(plan: &Arc<dyn ExecutionPlan>, actual: bool, tier: Option<T
         }
     }
     let mut tree = Tree { lines: Vec::new(), actual, tier };
+    tree.lines.extend(last_exchange(plan, root).map(|text| format!("Result {text}")));
     tree.add(root, "", "");
     for (index, description) in shared.iter().enumerate() {
         tree.lines.push(format!("Shared {}", index + 1));
@@ -65,6 +68,13 @@ pub async fn explain(plan: &Arc<dyn ExecutionPlan>, actual: bool, tier: Option<T
     }
     tree.lines.extend(obstacles(scans.iter().map(|(_, scan)| scan.figures()).collect()));
     tree.lines.join("\n")
+}
+
+fn last_exchange<'a>(plan: &'a Exec, root: &Description) -> Option<&'a str> {
+    let steps = std::iter::successors(Some(plan), |step| stages::inputs_of(step).first().copied());
+    steps
+        .take_while(|step| !Arc::ptr_eq(step, &root.exec))
+        .find_map(|step| OperationExec::operation::<Inlet>(step)?.text())
 }
 
 /// A line for each reason why files are not reused. Whoever turned caching off needs no telling.
@@ -108,7 +118,9 @@ impl Tree<'_> {
         let foreseen = |Forecast { reused, read }: &Forecast| format!("would reuse {reused} and read {read} files");
         let reading = if self.actual { reading(operator) } else { operator.forecast.get().map(foreseen) };
         let details = operator.details.iter().chain(self.tier.and(operator.partial_aggregate.as_ref()));
-        self.lines.extend(details.chain(&reading).map(|detail| format!("{indent}{rail}    {detail}")));
+        let exchanges = exchanges(operator);
+        self.lines
+            .extend(details.chain(&exchanges).chain(&reading).map(|detail| format!("{indent}{rail}    {detail}")));
         for (index, input) in operator.inputs.iter().enumerate() {
             let (branch, rail) = if index + 1 == operator.inputs.len() { ("└─", " ") } else { ("├─", "│") };
             self.add(input, &format!("{indent}{branch} "), &format!("{indent}{rail}  "));
@@ -123,13 +135,25 @@ fn steps(operator: &Description) -> impl Iterator<Item = &Exec> {
     std::iter::from_fn(move || {
         let step = pending.pop()?;
         if OperationExec::operation::<Share>(step).is_none() {
-            pending.extend(step.children().into_iter().filter(is_own));
+            pending.extend(stages::inputs_of(step).into_iter().filter(is_own));
         }
         Some(step)
     })
 }
 
+/// The stages whose rows it takes in.
+fn exchanges(operator: &Description) -> Vec<String> {
+    steps(operator)
+        .filter_map(|step| OperationExec::operation::<Inlet>(step)?.text())
+        .map(|text| format!("rows {text}"))
+        .collect()
+}
+
 fn actual_figures(operator: &Description) -> String {
+    // Workers tell of their rows, but not of their time.
+    if let Some(tally) = OperationExec::operation::<Tally>(&operator.exec) {
+        return format!("actual {}", count(tally.rows.load(Relaxed).to_string(), "row"));
+    }
     let rows = steps(operator).find_map(|step| step.metrics()?.output_rows());
     let nanoseconds: usize = steps(operator).filter_map(|step| step.metrics()?.elapsed_compute()).sum();
     let milliseconds = Duration::from_nanos(nanoseconds as u64).as_secs_f64() * 1000.0;

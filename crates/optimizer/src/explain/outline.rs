@@ -1,12 +1,14 @@
 //! The plan as data, for whoever draws it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use datafusion_physical_plan::ExecutionPlan;
 use serde::Serialize;
 
-use super::{Description, Explained, scan_of, steps};
+use super::{Description, Explained, exchanges, scan_of, steps};
 use crate::operators::OperationExec;
+use crate::stages::Tally;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Outline {
@@ -34,12 +36,19 @@ pub fn outline(plan: &Arc<dyn ExecutionPlan>, has_run: bool) -> Vec<Outline> {
 #[recursive::recursive]
 fn of(operator: &Description, has_run: bool) -> Outline {
     let nanoseconds: usize = steps(operator).filter_map(|step| step.metrics()?.elapsed_compute()).sum();
+    let counted = OperationExec::operation::<Tally>(&operator.exec).map(|tally| tally.rows.load(Relaxed) as usize);
     Outline {
         title: operator.title.clone(),
-        details: operator.details.iter().chain(&operator.partial_aggregate).cloned().collect(),
+        details: operator
+            .details
+            .iter()
+            .chain(&operator.partial_aggregate)
+            .cloned()
+            .chain(exchanges(operator))
+            .collect(),
         estimated_rows: operator.rows,
-        rows: steps(operator).find_map(|step| step.metrics()?.output_rows()).filter(|_| has_run),
-        milliseconds: has_run.then_some(nanoseconds as f64 / 1e6),
+        rows: counted.or_else(|| steps(operator).find_map(|step| step.metrics()?.output_rows())).filter(|_| has_run),
+        milliseconds: (has_run && counted.is_none()).then_some(nanoseconds as f64 / 1e6),
         bytes_scanned: scan_of(operator).map(|scan| scan.figures().bytes_scanned).filter(|_| has_run),
         inputs: operator.inputs.iter().map(|input| of(input, has_run)).collect(),
     }

@@ -11,15 +11,16 @@ use datafusion_physical_expr::PhysicalExprRef;
 use hashbrown::HashMap;
 use itertools::Itertools;
 use owlake_base::Result;
-use owlake_formats::{FileWatch, Hint};
+use owlake_formats::{FileWatch, Hint, Watcher};
+
 use parking_lot::Mutex;
 
-use super::Fragment;
 use super::span::{Point, Span};
 use super::trials::{Trial, is_tame};
 use super::window::{Grain, MAX_PREFIX, Window};
+use super::{Cuts, Lane};
+use crate::codec::garbled;
 use crate::physical::Compiler;
-use crate::plan::Scan;
 
 /// The cell of rows that count in this run and are not kept. Other cells are even in the window, and odd after it.
 pub const PASSING: u32 = 0;
@@ -31,14 +32,15 @@ pub struct Cutter {
     pub span: Span,
     timing: Option<Timing>,
     schema: SchemaRef,
+    pub(super) cuts: Cuts,
+    lane: Lane,
     cells_made: AtomicU32,
     is_abandoned: AtomicBool,
 }
 
 struct Timing {
     window: Window,
-    /// The window's time as the table names its columns, and compiled.
-    time: (Expr, PhysicalExprRef),
+    time: PhysicalExprRef,
     trials: Option<Vec<Trial<PhysicalExprRef>>>,
     from_start: Option<Hint>,
     until_end: Option<Hint>,
@@ -49,6 +51,7 @@ pub struct FileCutter {
     cutter: Arc<Cutter>,
     /// If present, the file's state is already kept and only these times are wanted again.
     only: Option<Vec<Span>>,
+    is_small: bool,
     hints: Vec<Hint>,
     /// For each hint, the times for which no block can have been skipped.
     hinted: Vec<Span>,
@@ -68,30 +71,31 @@ type Slot = (usize, u128);
 type Extents = (Vec<(Slot, Span)>, Vec<Option<u32>>);
 
 impl Cutter {
-    /// `rows` is what the scan gives before the cell is added.
-    pub fn new(fragment: &Fragment, scan: &Scan, rows: &SchemaRef) -> datafusion_common::Result<Self> {
-        let compiler = Compiler::new(rows.clone())?;
+    pub fn new(cuts: Cuts, lane: Lane) -> datafusion_common::Result<Self> {
+        let compiler = Compiler::new(cuts.rows.clone())?;
         let compile = |trial: &Trial<Expr>| -> datafusion_common::Result<_> {
-            Ok(Trial { expr: compiler.expr(&scan.in_table_terms(&trial.expr)?)?, must_be_tame: trial.must_be_tame })
+            Ok(Trial { expr: compiler.expr(&trial.expr)?, must_be_tame: trial.must_be_tame })
         };
         let timing = |window: &Window| -> datafusion_common::Result<_> {
-            let time = scan.in_table_terms(&window.time)?;
-            let hint = |span: Span| window.condition(&time, &[span]).map(Hint::new);
+            let time = &window.time;
+            let hint = |span: Span| window.condition(time, &[span]).map(Hint::new);
             Ok(Timing {
                 from_start: hint(Span { end: Point::Last, ..window.span.clone() }),
                 until_end: hint(Span { start: Point::First, ..window.span.clone() }),
-                trials: fragment.trials.as_ref().map(|trials| trials.iter().map(compile).collect()).transpose()?,
-                time: (time.clone(), compiler.expr(&time)?),
+                trials: cuts.trials.as_ref().map(|trials| trials.iter().map(compile).collect()).transpose()?,
+                time: compiler.expr(time)?,
                 window: window.clone(),
             })
         };
-        let fields = rows.fields().iter().cloned().chain([Arc::new(Self::field())]).collect_vec();
+        let fields = cuts.rows.fields().iter().cloned().chain([Arc::new(Self::field())]).collect_vec();
         Ok(Self {
-            span: fragment.window.as_ref().map_or(Span::ALL, |window| window.span.clone()),
-            timing: fragment.window.as_ref().map(timing).transpose()?,
+            span: cuts.window.as_ref().map_or(Span::ALL, |window| window.span.clone()),
+            timing: cuts.window.as_ref().map(timing).transpose()?,
             schema: Arc::new(Schema::new(fields)),
             cells_made: AtomicU32::new(0),
             is_abandoned: AtomicBool::new(false),
+            cuts,
+            lane,
         })
     }
 
@@ -110,7 +114,7 @@ impl Cutter {
 
     /// For a file that has no state. A small one is read past the window's end, since that takes no more requests.
     pub(super) fn whole_file(self: &Arc<Self>, is_small: bool) -> FileCutter {
-        let mut file = self.file(None);
+        let mut file = FileCutter { is_small, ..self.file(None) };
         if let Some(Timing { from_start, until_end, trials, .. }) = &self.timing {
             let until_end = until_end.as_ref().filter(|_| !is_small || trials.is_none());
             let from_start = from_start.iter().map(|hint| (hint, Span { end: Point::Last, ..self.span.clone() }));
@@ -121,17 +125,17 @@ impl Cutter {
     }
 
     pub(super) fn part_of_file(self: &Arc<Self>, spans: Vec<Span>) -> FileCutter {
-        let condition = self.timing.as_ref().and_then(|timing| timing.window.condition(&timing.time.0, &spans));
+        let condition = self.timing.as_ref().and_then(|timing| timing.window.condition(&timing.window.time, &spans));
         FileCutter { hints: condition.map(Hint::new).into_iter().collect(), ..self.file(Some(spans)) }
     }
 
     fn file(self: &Arc<Self>, only: Option<Vec<Span>>) -> FileCutter {
         let notes = Mutex::new(Notes { covers: Span::ALL, cells: HashMap::new() });
-        FileCutter { cutter: self.clone(), only, hints: Vec::new(), hinted: Vec::new(), notes }
+        FileCutter { cutter: self.clone(), only, is_small: false, hints: Vec::new(), hinted: Vec::new(), notes }
     }
 
     fn new_cell(&self, is_after_window: bool) -> u32 {
-        let number = self.cells_made.fetch_add(1, Relaxed) + 1;
+        let number = self.cells_made.fetch_add(self.lane.count, Relaxed) + self.lane.index + 1;
         if number >= MAX_CELLS {
             self.abandon();
         }
@@ -142,7 +146,7 @@ impl Cutter {
 impl Timing {
     /// `edges` are points that no slot may straddle.
     fn extents(&self, rows: &RecordBatch, edges: &[&Point]) -> Result<Extents> {
-        let times = self.time.1.evaluate(rows)?.into_array(rows.num_rows())?;
+        let times = self.time.evaluate(rows)?.into_array(rows.num_rows())?;
         // All that comes before the window is dropped, and so needs no finer slots.
         let first_zone = usize::from(self.window.span.start != Point::First);
         Ok(match self.window.grain {
@@ -277,5 +281,44 @@ impl FileWatch for FileCutter {
         let columns = rows.columns().iter().cloned().chain([cells.clone()]).collect();
         let rows = RecordBatch::try_new(self.cutter.schema.clone(), columns)?;
         Ok(if cells.null_count() == 0 { rows } else { filter_record_batch(&rows, &is_not_null(&cells)?)? })
+    }
+
+    fn brief(&self) -> Vec<u8> {
+        postcard::to_stdvec(&(&self.only, self.is_small)).unwrap_or_default()
+    }
+
+    fn findings(&self) -> Vec<u8> {
+        let Notes { covers, cells } = self.take_notes();
+        postcard::to_stdvec(&(covers, cells.into_values().collect_vec(), self.cutter.is_abandoned()))
+            .unwrap_or_default()
+    }
+
+    fn adopt(&self, findings: Vec<u8>) -> Result<()> {
+        let (covers, cells, is_abandoned): (Span, Vec<(u32, Span)>, bool) =
+            postcard::from_bytes(&findings).map_err(garbled)?;
+        if is_abandoned {
+            self.cutter.abandon();
+        }
+        // The slots have done their work, and need only differ.
+        *self.notes.lock() =
+            Notes { covers, cells: cells.into_iter().map(|cell| ((0, cell.0.into()), cell)).collect() };
+        Ok(())
+    }
+}
+
+impl Watcher for Cutter {
+    fn added_field(&self) -> Field {
+        Self::field()
+    }
+
+    fn watch(self: Arc<Self>, brief: Vec<u8>) -> Result<Arc<dyn FileWatch>> {
+        let (only, is_small): (Option<Vec<Span>>, bool) = postcard::from_bytes(&brief).map_err(garbled)?;
+        Ok(Arc::new(only.map_or_else(|| self.whole_file(is_small), |spans| self.part_of_file(spans))))
+    }
+}
+
+impl std::fmt::Debug for Cutter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Cutter").field("span", &self.span).finish_non_exhaustive()
     }
 }

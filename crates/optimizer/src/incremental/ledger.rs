@@ -52,6 +52,10 @@ impl Ledger {
         }
     }
 
+    pub fn cuts(&self) -> super::Cuts {
+        self.cutter.cuts.clone()
+    }
+
     pub(super) async fn blob(&self, segment: usize) -> Option<&Bytes> {
         let shelf = &self.fragment.shelf;
         self.blobs[segment].get_or_init(|| shelf.load(&shelf.manifest.segments[segment])).await.as_ref()

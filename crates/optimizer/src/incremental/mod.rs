@@ -14,6 +14,7 @@
 //! is simply not merged.
 
 mod cells;
+mod cuts;
 mod duplicates;
 mod fingerprint;
 mod ledger;
@@ -38,6 +39,7 @@ use owlake_formats::digest;
 use parking_lot::Mutex;
 
 pub use cells::Cutter;
+pub use cuts::{Cuts, Lane};
 pub use duplicates::share_duplicates;
 pub use ledger::Ledger;
 pub use operator::KeepStates;
@@ -151,6 +153,10 @@ impl Siblings {
 }
 
 impl Fragment {
+    pub fn saved_files(&self) -> usize {
+        self.shelf.manifest.segments.iter().map(|segment| segment.members.len()).sum()
+    }
+
     fn has_state(&self) -> bool {
         !self.shelf.manifest.segments.is_empty()
     }

@@ -43,6 +43,7 @@ const TOTAL: &[&str] = &[
 /// Aggregates that take any value that is [`is_tame`].
 const TOTAL_IF_TAME: &[&str] = &["sum", "approx_percentile"];
 
+#[derive(Clone)]
 pub struct Trial<E> {
     pub expr: E,
     pub must_be_tame: bool,

@@ -9,8 +9,10 @@ use chrono::NaiveDate;
 use datafusion_common::ScalarValue;
 use datafusion_expr::{BinaryExpr, Expr, Operator, lit};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::span::{Point, Span};
+use crate::codec::{Reader, Wire, Writer};
 use crate::plan::Scan;
 use crate::plan::expression::{cannot_fail, chain, columns_of};
 
@@ -32,7 +34,7 @@ pub struct Window {
 }
 
 /// How rows are divided among a file's cells: by hours, or by days if the bounds fall on them.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Grain {
     Steps(i64),
     Prefix(usize),
@@ -125,6 +127,19 @@ impl Window {
             Point::First | Point::Last => return None,
         };
         value.cast_to(&self.data_type).ok().map(lit)
+    }
+}
+
+/// For a worker, which has no use for the bounds.
+impl Wire for Window {
+    fn write(&self, to: &mut Writer) -> datafusion_common::Result<()> {
+        to.put(&(self.time.clone(), ScalarValue::try_new_null(&self.data_type)?))?;
+        to.plain(&(&self.span, self.grain))
+    }
+
+    fn read(from: &mut Reader) -> datafusion_common::Result<Self> {
+        let ((time, null), (span, grain)) = (from.get::<(Expr, ScalarValue)>()?, from.plain()?);
+        Ok(Self { time, span, grain, data_type: null.data_type(), bounds: Vec::new() })
     }
 }
 

@@ -37,14 +37,14 @@ use futures::stream::BoxStream;
 pub use group::Group;
 pub use group_table::Function;
 pub use grouping_sets::ExpandSets;
-pub use join::{HeldJoin, JoinInput, JoinSpec};
-pub use publish::{KeyTest, PublishKeys, Subscription};
+pub use join::{HeldJoin, JoinInput, JoinSpec, tracks_build};
+pub use publish::{Audience, KeyTest, MAX_KEYS, Publication, PublishKeys, Relay, Subscription};
 pub use shared::Share;
 pub use sort::{MergeSorted, Sort};
 pub use top_per_group::KeepTop;
 pub use turns::TakeTurns;
 pub use window::{Reach, WindowCall, Windows};
-pub use work::Work;
+pub use work::{Work, generate};
 
 use crate::codec::Writer;
 

@@ -22,11 +22,11 @@ use super::batches::{compact_array, used_bytes};
 use super::key_set::KeySet;
 use super::work::Claim;
 use super::{Batches, Exec, Operation, Work};
-use crate::codec::{Reader, Wire, Writer};
+use crate::codec::{Reader, Wire, Writer, wire_fields};
 use crate::plan::has_plain_equality;
 
 /// A stream with more keys than this, or than memory allows, publishes nothing, as they would take long to index and rule out little.
-const MAX_KEYS: usize = 1 << 21;
+pub const MAX_KEYS: usize = 1 << 21;
 
 /// Up to this many keys are also given as a list, which statistics and Bloom filters can be checked against.
 const MAX_LISTED_KEYS: usize = 20;
@@ -39,11 +39,28 @@ const BATCHES_AHEAD: usize = 16;
 
 pub struct PublishKeys {
     key: PhysicalExprRef,
-    operator: Operator,
-    subscriptions: Vec<Subscription>,
+    audience: Audience,
     /// What each stream gathered, once it has ended.
     streams: Mutex<Vec<Option<Gathered>>>,
 }
+
+pub enum Audience {
+    Here(Publication),
+    /// The scans, and the rest of the keys, may be on other machines.
+    Relayed(usize, Arc<dyn Relay>),
+}
+
+pub trait Relay: Send + Sync {
+    /// One machine's keys for a publication, or `None` if they are too many.
+    fn offer(&self, publication: usize, keys: Option<ArrayRef>) -> Result<()>;
+}
+
+pub struct Publication {
+    pub operator: Operator,
+    pub subscriptions: Vec<Subscription>,
+}
+
+wire_fields!(Publication: operator, subscriptions);
 
 struct Gathered {
     /// `None` once they are too many.
@@ -72,9 +89,9 @@ enum Keys {
 }
 
 impl PublishKeys {
-    pub fn new(key: PhysicalExprRef, operator: Operator, subscriptions: Vec<Subscription>, input: &Exec) -> Self {
+    pub fn new(key: PhysicalExprRef, audience: Audience, input: &Exec) -> Self {
         let streams = (0..input.output_partitioning().partition_count()).map(|_| None).collect();
-        Self { key, operator, subscriptions, streams: Mutex::new(streams) }
+        Self { key, audience, streams: Mutex::new(streams) }
     }
 
     fn gather(&self, batch: &RecordBatch, gathered: &mut Gathered) {
@@ -100,12 +117,24 @@ impl PublishKeys {
             return Ok(());
         }
         let all: Vec<Gathered> = streams.drain(..).flatten().collect();
+        let mut known = None;
         if has_plain_equality(data_type) && all.iter().all(|gathered| gathered.keys.is_some()) {
             let empty = new_empty_array(data_type);
             let parts = all.iter().flat_map(|gathered| gathered.keys.iter().flatten()).chain([&empty]);
             let keys = concat(&parts.map(AsRef::as_ref).collect::<Vec<&dyn Array>>())?;
-            self.publish(&filter(&keys, &is_not_null(&keys)?)?)?;
+            known = Some(filter(&keys, &is_not_null(&keys)?)?);
         }
+        match &self.audience {
+            Audience::Here(publication) => publication.complete(known.as_ref()),
+            Audience::Relayed(number, relay) => relay.offer(*number, known),
+        }
+    }
+}
+
+impl Publication {
+    /// Lets the scans go on, with the keys if they are known.
+    pub fn complete(&self, keys: Option<&ArrayRef>) -> Result<()> {
+        keys.map_or(Ok(()), |keys| self.publish(keys))?;
         self.subscriptions.iter().for_each(|subscription| subscription.pruning.mark_complete());
         Ok(())
     }
@@ -164,8 +193,10 @@ impl Operation for PublishKeys {
 
     fn encode(&self, to: &mut Writer) -> Result<()> {
         to.put(&self.key)?;
-        to.put(&self.operator)?;
-        to.put(&self.subscriptions)
+        match &self.audience {
+            Audience::Here(publication) => to.put(publication),
+            Audience::Relayed(number, _) => to.put(number),
+        }
     }
 
     /// The build side is read ahead of its join, so that scans need not wait for the joins above it to be built.

@@ -81,7 +81,7 @@ impl Builder<'_> {
     ) -> Result<Pipeline> {
         let Some((ledger, scan)) = self.growing.clone() else { return internal_err!("A fragment has no table") };
         let key_count = keys.len();
-        let new = calls.step(AggregateMode::Partial, plain(keys), input)?.gather();
+        let new = calls.step(AggregateMode::Partial, plain(keys), input)?.gather()?;
         let fields = new.exec.schema().fields().iter().map(|it| Field::clone(it).with_nullable(true)).collect_vec();
         let states = Arc::new(Schema::new(fields));
         let (calls, schema) = (calls.clone(), states.clone());
@@ -104,8 +104,8 @@ impl Builder<'_> {
 
     fn finish(&self, aggregate: &Aggregate, calls: &Calls, states: Pipeline) -> Result<Pipeline> {
         let keys = defined(&aggregate.keys).chain(aggregate.sets.iter().map(|sets| sets.id)).collect_vec();
-        let finished = if keys.is_empty() || self.settings.threads == 1 {
-            calls.merge(AggregateMode::Final, keys.len(), states.gather())?
+        let finished = if keys.is_empty() || self.settings.threads == 1 && states.spread().is_none() {
+            calls.merge(AggregateMode::Final, keys.len(), states.gather()?)?
         } else {
             let hashed = states.by_position().into_iter().take(keys.len()).map(|(key, _)| key).collect();
             calls.merge(AggregateMode::FinalPartitioned, keys.len(), states.shuffle(hashed, self.settings.threads)?)?

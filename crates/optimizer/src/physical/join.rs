@@ -12,24 +12,35 @@ use super::Builder;
 use super::compile::Compiler;
 use super::pipeline::Pipeline;
 use crate::estimate::Estimate;
-use crate::operators::{HeldJoin, JoinInput, JoinSpec, PublishKeys};
+use crate::operators::{Audience, Exec, HeldJoin, JoinInput, JoinSpec, Publication, PublishKeys, tracks_build};
 use crate::plan::expression::columns_of;
 use crate::plan::{ColumnSet, Comparison, Join, JoinKind, Side};
+use crate::stages;
 
 /// A build side with fewer rows than this is always broadcast.
 const MIN_PARTITIONED_ROWS: f64 = 200_000.0;
 
 /// The cost of shuffling a row, where putting one in a hash table costs 1.
 const SHUFFLE_COST: f64 = 0.6;
+const NETWORK_SHUFFLE_COST: f64 = 2.0;
+/// Every worker would hold them all.
+const MAX_BROADCAST_ROWS: f64 = 20e6;
 
 impl Builder<'_> {
     /// Whether to split both sides by key. One thread builds a broadcast table, but nothing need be shuffled for it.
-    pub(super) fn is_partitioned(&self, join: &Join, sides: &[Estimate]) -> bool {
-        let build = sides[usize::from(join.build == Side::Right)].rows;
+    pub(super) fn is_partitioned(&self, join: &Join, sides: &[Estimate], inputs: &[Exec]) -> bool {
+        let (build, has_keys) =
+            (sides[usize::from(join.build == Side::Right)].rows, !split_conditions(join).0.is_empty());
         let shuffled = sides[0].rows + sides[1].rows;
-        build >= MIN_PARTITIONED_ROWS
-            && (build + shuffled * SHUFFLE_COST) / (self.settings.threads as f64) < build
-            && !split_conditions(join).0.is_empty()
+        let pays = |cost: f64, streams: usize| {
+            build >= MIN_PARTITIONED_ROWS && (build + shuffled * cost) / (streams as f64) < build
+        };
+        let Some(board) = stages::common_spread(inputs) else {
+            return has_keys && pays(SHUFFLE_COST, self.settings.threads);
+        };
+        let is_probe_spread = stages::spread_of(&inputs[usize::from(join.build == Side::Left)]).is_some();
+        let must = is_probe_spread && tracks_build(join_type(join)) || build > MAX_BROADCAST_ROWS;
+        has_keys && (must || pays(NETWORK_SHUFFLE_COST, board.workers * board.threads))
     }
 
     pub(super) fn join(
@@ -47,7 +58,12 @@ impl Builder<'_> {
         for publication in &join.publications {
             let subscriptions = self.subscriptions.remove(&publication.id).unwrap_or_default();
             let key = build_compiler.expr(&publication.key)?;
-            let publish = PublishKeys::new(key, publication.operator, subscriptions, &build.exec);
+            let publication = Publication { operator: publication.operator, subscriptions };
+            let audience = match self.board {
+                Some(board) => board.add_publication(publication, build.spread().map_or(1, |_| board.workers))?,
+                None => Audience::Here(publication),
+            };
+            let publish = PublishKeys::new(key, audience, &build.exec);
             build = build.then(publish);
         }
 
@@ -61,11 +77,23 @@ impl Builder<'_> {
         let projection = columns.iter().positions(|column| wanted.contains(column)).collect();
         let build_keys: Vec<_> = keys.iter().map(|key| build_compiler.expr(key.build)).try_collect()?;
         let probe_keys: Vec<_> = keys.iter().map(|key| probe_compiler.expr(key.probe)).try_collect()?;
-        let (build, probe) = if is_partitioned {
-            let threads = self.settings.threads;
-            (build.shuffle(build_keys.clone(), threads)?, probe.shuffle(probe_keys.clone(), threads)?)
-        } else {
-            (build.gather(), probe)
+        let (build, probe) = match stages::common_spread(&[build.exec.clone(), probe.exec.clone()]) {
+            Some(board) if is_partitioned => (
+                board.shuffle(build.exec, build_keys.clone())?.into(),
+                board.shuffle(probe.exec, probe_keys.clone())?.into(),
+            ),
+            // No worker could tell by itself which of the held rows have met no match.
+            Some(board) if probe.spread().is_some() && !tracks_build(join_type(join)) => {
+                (Pipeline::from(board.broadcast(build.exec)?).gather_on_each_machine(), probe)
+            }
+            _ if is_partitioned => {
+                let threads = self.settings.threads;
+                (
+                    build.collect()?.shuffle(build_keys.clone(), threads)?,
+                    probe.collect()?.shuffle(probe_keys.clone(), threads)?,
+                )
+            }
+            _ => (build.gather()?, probe.collect()?),
         };
         let spec = JoinSpec {
             kind: join_type(join),

@@ -36,6 +36,7 @@ use crate::explain::{Description, Explained};
 use crate::incremental::Ledger;
 use crate::operators::{Exec, OperationExec, Share, Subscription};
 use crate::plan::{ColumnId, ColumnSet, Definition, Output, Plan, Query, Reuse, Symbols};
+use crate::stages::{self, Board, Crew};
 use pipeline::Pipeline;
 
 /// A write would otherwise hold its whole input, up to the memory limit, and gain little time by it.
@@ -43,19 +44,28 @@ const CLUSTERING_BYTES: usize = 384 << 20;
 const MIN_CLUSTERING_BYTES_PER_STREAM: usize = 24 << 20;
 
 /// The result's columns are named as in `schema`.
-pub fn build(query: &Query, schema: &Schema, settings: &Settings) -> Result<Exec> {
+pub fn build(query: &Query, schema: &Schema, settings: &Settings, crew: Option<Arc<dyn Crew>>) -> Result<Exec> {
+    let (symbols, board) = (&query.symbols, crew.as_ref().map(|crew| crew.board()));
     let mut builder =
-        Builder { symbols: &query.symbols, settings, shared: Vec::new(), subscriptions: HashMap::new(), growing: None };
+        Builder { symbols, settings, board, shared: Vec::new(), subscriptions: HashMap::new(), growing: None };
     let mut descriptions = Vec::new();
     for shared in &query.shared {
-        let built = builder.output(shared)?;
-        builder.shared.push((built.exec.clone(), Arc::new(Share::new(&built.exec))));
-        descriptions.push(built.description);
+        let Built { mut exec, description, .. } = builder.output(shared)?;
+        // Its readers may be in any stage, so each worker keeps a part.
+        if let Some(board) = board.filter(|_| !stages::is_bound_to_home(&exec)) {
+            exec = board.spread(exec)?;
+        }
+        builder.shared.push((exec.clone(), Arc::new(Share::new(&exec))));
+        descriptions.push(description);
     }
     let Built { exec, description, .. } = builder.output(&query.root)?;
     let names = schema.fields().iter().map(|field| field.name().clone());
     let named = Pipeline::from(exec).project(query.root.columns.iter().map(|it| it.expr()).zip(names))?;
-    Ok(OperationExec::over(named.exec, Arc::new(Explained { root: description, shared: descriptions })))
+    let whole = match crew {
+        Some(crew) => stages::coordinate(named.gather()?.exec, crew),
+        None => named.exec,
+    };
+    Ok(OperationExec::over(whole, Arc::new(Explained { root: description, shared: descriptions })))
 }
 
 pub fn cluster(exec: Exec, keys: &[usize], order: &[(usize, bool)], streams: usize) -> Result<Exec> {
@@ -77,6 +87,8 @@ pub fn cluster(exec: Exec, keys: &[usize], order: &[(usize, bool)], streams: usi
 struct Builder<'a> {
     symbols: &'a Symbols,
     settings: &'a Settings,
+    /// Present if the plan is for workers.
+    board: Option<&'a Arc<Board>>,
     shared: Vec<(Exec, Arc<Share>)>,
     /// By publication, the scans built so far that wait for it.
     subscriptions: HashMap<usize, Vec<Subscription>>,
@@ -103,8 +115,8 @@ impl Builder<'_> {
         let (execs, estimates, descriptions): (Vec<_>, Vec<_>, Vec<_>) =
             inputs.into_iter().map(|it| (it.exec, it.estimate, it.description)).multiunzip();
         let input = |index: usize| Pipeline::from(execs[index].clone());
-        let is_partitioned = matches!(plan, Plan::Join(join) if self.is_partitioned(join, &estimates));
-        let pipeline = match plan {
+        let is_partitioned = matches!(plan, Plan::Join(join) if self.is_partitioned(join, &estimates, &execs));
+        let mut pipeline = match plan {
             Plan::Scan(scan) => self.scan(scan, wanted)?,
             Plan::Values { columns, rows } => self.values(columns, rows)?,
             Plan::Reuse(reuse) => self.reuse(reuse)?,
@@ -126,10 +138,19 @@ impl Builder<'_> {
                 let aligned = branches.iter().enumerate().map(|(index, branch)| {
                     Ok(input(index).compute(&ColumnSet::new(), &branch.defining(columns))?.exec)
                 });
-                UnionExec::try_new(aligned.collect::<Result<_>>()?)?.into()
+                let aligned: Vec<_> = aligned.collect::<Result<_>>()?;
+                let board = stages::common_spread(&aligned);
+                let together = |exec| match &board {
+                    Some(board) => board.spread(exec),
+                    None => Ok(Pipeline::from(exec).collect()?.exec),
+                };
+                UnionExec::try_new(aligned.into_iter().map(together).try_collect()?)?.into()
             }
             Plan::Unnest { lists, options, .. } => self.unnest(input(0).compute(wanted, lists)?, lists, options)?,
         };
+        if let Some(board) = self.board {
+            pipeline = OperationExec::over(pipeline.exec, board.add_tally()).into();
+        }
         let estimate = Estimate::from_inputs(plan, estimates);
         let exec = pipeline.exec.clone();
         let description = Description::of(plan, self.symbols, &estimate, is_partitioned, exec, descriptions);

@@ -19,6 +19,7 @@ use itertools::Itertools;
 use super::compile::Compiler;
 use crate::operators::{Exec, MergeSorted, Operation, OperationExec, Sort};
 use crate::plan::{ColumnId, ColumnSet, Definition};
+use crate::stages::{self, Board};
 
 pub struct Pipeline {
     pub exec: Exec,
@@ -81,18 +82,38 @@ impl Pipeline {
     }
 
     /// Merges the streams into one, in no particular order.
-    pub fn gather(self) -> Self {
+    pub fn gather(self) -> Result<Self> {
+        Ok(self.collect()?.gather_on_each_machine())
+    }
+
+    pub fn gather_on_each_machine(self) -> Self {
         if self.streams() == 1 { self } else { Self { exec: Arc::new(CoalescePartitionsExec::new(self.exec)) } }
     }
 
+    /// The workers that each have some of the rows, unless one machine has all.
+    pub fn spread(&self) -> Option<Arc<Board>> {
+        stages::spread_of(&self.exec)
+    }
+
+    /// Brings the streams to one machine.
+    pub fn collect(self) -> Result<Self> {
+        Ok(match self.spread() {
+            Some(board) => board.collect(self.exec)?.into(),
+            None => self,
+        })
+    }
+
     pub fn shuffle(self, keys: Vec<PhysicalExprRef>, streams: usize) -> Result<Self> {
+        if let Some(board) = self.spread() {
+            return Ok(board.shuffle(self.exec, keys)?.into());
+        }
         Ok(Self { exec: Arc::new(RepartitionExec::try_new(self.exec, Partitioning::Hash(keys, streams))?) })
     }
 
     /// Whether rows with equal `keys` are sure to be in the same stream.
     pub fn is_grouped_by(&self, keys: &[PhysicalExprRef]) -> bool {
         let is_key = |hashed: &PhysicalExprRef| keys.contains(hashed);
-        self.streams() == 1
+        self.streams() == 1 && self.spread().is_none()
             || matches!(self.exec.output_partitioning(), Partitioning::Hash(hashed, _) if hashed.iter().all(is_key))
     }
 
@@ -100,8 +121,8 @@ impl Pipeline {
     pub fn group_by(self, keys: Vec<PhysicalExprRef>, streams: usize) -> Result<Self> {
         if self.is_grouped_by(&keys) {
             Ok(self)
-        } else if keys.is_empty() || streams == 1 {
-            Ok(self.gather())
+        } else if keys.is_empty() || streams == 1 && self.spread().is_none() {
+            self.gather()
         } else {
             self.shuffle(keys, streams)
         }
@@ -121,13 +142,19 @@ impl Pipeline {
     }
 
     pub fn sort_all(self, keys: Vec<PhysicalSortExpr>, fetch: Option<usize>) -> Result<Self> {
-        let sorted = self.sort_each(keys.clone(), fetch)?;
-        let Some(keys) = LexOrdering::new(keys).filter(|_| sorted.streams() > 1) else { return Ok(sorted.gather()) };
-        let merge = SortPreservingMergeExec::new(keys.clone(), sorted.exec).with_fetch(fetch);
+        // A worker merges its own streams first. Sent side by side, one could fill the buffer that another waits behind.
+        self.sort_each(keys.clone(), fetch)?.merge(keys.clone(), fetch)?.collect()?.merge(keys, fetch)
+    }
+
+    fn merge(self, keys: Vec<PhysicalSortExpr>, fetch: Option<usize>) -> Result<Self> {
+        let Some(keys) = LexOrdering::new(keys).filter(|_| self.streams() > 1) else {
+            return Ok(self.gather_on_each_machine());
+        };
+        let merge = SortPreservingMergeExec::new(keys.clone(), self.exec).with_fetch(fetch);
         Ok(OperationExec::instead_of(&merge, MergeSorted(Sort { keys, fetch, max_bytes: usize::MAX })).into())
     }
 
     pub fn limit(self, skip: usize, fetch: Option<usize>) -> Result<Self> {
-        Ok(Self { exec: Arc::new(GlobalLimitExec::new(self.gather().exec, skip, fetch)) })
+        Ok(Self { exec: Arc::new(GlobalLimitExec::new(self.gather()?.exec, skip, fetch)) })
     }
 }

@@ -16,6 +16,7 @@ use strum::VariantNames;
 
 use super::Failure;
 use super::serve::{ServeArguments, config};
+use super::worker::{ClusterArguments, WorkerArguments};
 use crate::output::Format;
 
 const MAX_THREADS: u64 = 1024;
@@ -37,6 +38,8 @@ pub enum Subcommand {
     Sql(SqlArguments),
     /// Serve Athena's and Glue's APIs and Redshift's PostgreSQL port, and run scheduled refreshes
     Serve(ServeArguments),
+    /// Run parts of queries for an `owlake sql` or `owlake serve` that has --workers
+    Worker(WorkerArguments),
     /// Work out a folder's table, and print its DDL or register it
     Crawl(CrawlArguments),
     /// Find what makes tables and queries dear, with the SQL that fixes it
@@ -144,6 +147,8 @@ pub struct EngineArguments {
     tier2_price: f64,
     #[command(flatten)]
     limits: LimitArguments,
+    #[command(flatten)]
+    cluster: ClusterArguments,
 }
 
 #[derive(Args)]
@@ -234,6 +239,7 @@ impl EngineArguments {
                 thousand_tier1_requests: self.tier1_price,
                 thousand_tier2_requests: self.tier2_price,
             },
+            cluster: self.cluster.settings(),
             caps: Caps {
                 bytes_scanned: self.limits.max_bytes_scanned,
                 requests: self.limits.max_requests,

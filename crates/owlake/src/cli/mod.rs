@@ -12,6 +12,7 @@ mod runner;
 mod serve;
 mod shell;
 mod stats;
+mod worker;
 
 use std::io::{self, IsTerminal};
 use std::panic;
@@ -64,17 +65,18 @@ fn run() -> Result<(), Failure> {
     if let Subcommand::Serve(serve) = &arguments.subcommand {
         settings.allowed_paths = Some(serve.allow_path.iter().cloned().chain([home.join(demo::LAKE_FOLDER)]).collect());
     }
-    let engine = Engine::open(settings)?;
     match arguments.subcommand {
-        Subcommand::Sql(sql) => run_sql(&engine, &home, sql),
-        Subcommand::Advise { table } => advise::run(&engine, table.as_deref()),
-        Subcommand::Serve(arguments) => serve::run(engine, &arguments),
+        Subcommand::Worker(arguments) => worker::run(settings, &arguments),
+        Subcommand::Sql(sql) => run_sql(&Engine::open(settings)?, &home, sql),
+        Subcommand::Advise { table } => advise::run(&Engine::open(settings)?, table.as_deref()),
+        Subcommand::Serve(arguments) => serve::run(Engine::open(settings)?, &arguments),
         Subcommand::Crawl(crawl) => {
+            let engine = Engine::open(settings)?;
             let mut runner = Runner::new(&engine, SessionOptions::default(), Format::Table, None);
             runner.run_script(Script::whole(&crawl.statement()))
         }
-        Subcommand::Cache { action } => cache::run(&engine, action),
-        Subcommand::Demo => demo::run(&engine, &home),
+        Subcommand::Cache { action } => cache::run(&Engine::open(settings)?, action),
+        Subcommand::Demo => demo::run(&Engine::open(settings)?, &home),
     }
 }
 

@@ -42,8 +42,7 @@ impl StatsFile {
             "files_reused": cost.files_reused,
             "not_reused": record.why_not_reused(),
             "last_full_listing": summary.last_full_listing,
-            // All work is done in this process.
-            "workers": {},
+            "workers": record.workers,
             "bytes_scanned": cost.bytes_scanned,
             "bytes_fetched": cost.bytes_fetched,
             "requests": cost.requests(),

@@ -36,6 +36,9 @@ pub fn describe(record: &QueryRecord, ending: Ending) -> String {
         let puts = (cost.put_requests > 0).then(|| format!(", {} PUT", HumanCount(cost.put_requests)));
         parts.push(format!("{} ({lists} LIST, {gets} GET{})", count(requests, "S3 request"), puts.unwrap_or_default()));
     }
+    if !record.workers.is_empty() {
+        parts.push(count(record.workers.len() as u64, "worker"));
+    }
     if has_scans || requests > 0 {
         let athena = (record.athena_dollars > 0.0).then(|| format!(" (Athena: +{})", dollars(record.athena_dollars)));
         parts.push(dollars(record.dollars) + &athena.unwrap_or_default());

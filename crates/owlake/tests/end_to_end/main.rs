@@ -28,4 +28,5 @@ mod server;
 mod sql_files;
 mod sql_limits;
 mod subfields;
+mod workers;
 mod writes;

@@ -9,9 +9,9 @@ use std::sync::Mutex;
 use std::{env, fs, io, thread};
 
 use owlake_base::Dialect;
-use sqllogictest::{Runner, default_column_validator, default_normalizer, default_validator, parse_file};
+use sqllogictest::{Record, Runner, default_column_validator, default_normalizer, default_validator, parse_file};
 
-use crate::harness::{Owlake, SqlConnection};
+use crate::harness::{Owlake, SqlConnection, Worker};
 
 #[test]
 fn slt() {
@@ -24,7 +24,15 @@ fn plans_give_the_same_rows_after_a_trip_through_the_codec() {
     run_all(|_| Owlake::new().with_env("OWLAKE_NO_CACHE", "true").with_env("OWLAKE_TEST_CODEC", "true"));
 }
 
-fn run_all(owlake: fn(&Path) -> Owlake) {
+#[test]
+fn workers_give_the_same_rows() {
+    let (machine, scratch) = (Owlake::new(), env::temp_dir());
+    let workers =
+        [(); 2].map(|()| Worker::start(&machine, &["--threads", "2", "--allow-path", scratch.to_str().unwrap()]));
+    run_all(|_| Owlake::new().with_workers(&workers).with_env("OWLAKE_NO_CACHE", "true"));
+}
+
+fn run_all(owlake: impl Fn(&Path) -> Owlake + Copy + Sync) {
     let wanted = env::var("SLT").unwrap_or_default();
     let mut files = files_under("tests/slt".as_ref());
     files.retain(|file| file.to_string_lossy().contains(&wanted));
@@ -42,7 +50,7 @@ fn run_all(owlake: fn(&Path) -> Owlake) {
 }
 
 /// Gives a description of each record that failed.
-fn run(file: &Path, owlake: fn(&Path) -> Owlake) -> Vec<String> {
+fn run(file: &Path, owlake: impl Fn(&Path) -> Owlake) -> Vec<String> {
     let dialect = if file.starts_with("tests/slt/redshift") { Dialect::Redshift } else { Dialect::Athena };
     let mut runner = Runner::new(|| async { Ok::<_, io::Error>(SqlConnection::new(owlake(file), dialect)) });
     if env::var("SLT_UPDATE").is_ok_and(|value| value == "1") {
@@ -50,8 +58,17 @@ fn run(file: &Path, owlake: fn(&Path) -> Owlake) -> Vec<String> {
             runner.update_test_file(file, " ", default_validator, default_normalizer, default_column_validator);
         return futures::executor::block_on(update).err().iter().map(ToString::to_string).collect();
     }
+    // A plan for workers has stages, which the files don't show.
+    let has_workers = owlake(file).has_workers();
+    let applies = |record: &Record<_>| {
+        !(has_workers && matches!(record, Record::Query { sql, .. } if sql.starts_with("EXPLAIN")))
+    };
     match parse_file(file) {
-        Ok(records) => records.into_iter().filter_map(|record| Some(runner.run(record).err()?.to_string())).collect(),
+        Ok(records) => records
+            .into_iter()
+            .filter(applies)
+            .filter_map(|record| Some(runner.run(record).err()?.to_string()))
+            .collect(),
         Err(error) => vec![error.to_string()],
     }
 }

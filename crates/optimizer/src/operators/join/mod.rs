@@ -19,7 +19,7 @@ use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt};
 use parking_lot::Mutex;
 
-pub use spec::{JoinInput, JoinSpec};
+pub use spec::{JoinInput, JoinSpec, tracks_build};
 
 use super::spill::SpilledRows;
 use super::work::{Feed, Outlet, generate};

@@ -29,6 +29,11 @@ pub struct JoinInput {
     pub keys: Vec<PhysicalExprRef>,
 }
 
+pub fn tracks_build(kind: JoinType) -> bool {
+    use JoinType::{Full, Left, LeftAnti, LeftMark, LeftSemi};
+    matches!(kind, Left | LeftSemi | LeftAnti | LeftMark | Full)
+}
+
 impl JoinSpec {
     pub(super) fn operator(&self, build: Exec, probe: Exec, mode: PartitionMode) -> Result<Exec> {
         let (filter, projection) = (self.filter.clone(), Some(self.projection.clone()));
@@ -46,8 +51,7 @@ impl JoinSpec {
 
     /// Whether the output depends on which held rows found a match, which takes all of the other side to tell.
     pub(super) fn tracks_build(&self) -> bool {
-        use JoinType::{Full, Left, LeftAnti, LeftMark, LeftSemi};
-        matches!(self.kind, Left | LeftSemi | LeftAnti | LeftMark | Full)
+        tracks_build(self.kind)
     }
 
     pub(super) fn gives_pairs(&self) -> bool {

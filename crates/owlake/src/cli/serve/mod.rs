@@ -93,7 +93,6 @@ pub(super) fn run(engine: Engine, arguments: &ServeArguments) -> Result<(), Fail
 }
 
 async fn serve(engine: Arc<Engine>, access: Access, arguments: &ServeArguments) -> Result<(), Failure> {
-    let mut signal = stop_signals().map_err(|cause| error!(GenericInternalError, "Cannot catch signals: {cause}"))?;
     let refused = |cause| Failure::Usage(format!("cannot listen on {}: {cause}", arguments.listen));
     let mut listener = Listener::bind(arguments.listen).map_err(refused)?;
     if let Some((certificate, key)) = arguments.tls_certificate.as_ref().zip(arguments.tls_key.as_ref()) {
@@ -107,7 +106,7 @@ async fn serve(engine: Arc<Engine>, access: Access, arguments: &ServeArguments) 
     let postgres = bind_postgres(&engine, &access, &listener, arguments.pg_listen, &stop).await?;
     let guard = Guard { keys: access.keys, hosts: arguments.allow_host.clone() };
     let server = Server::open(engine.clone(), guard, limits).await?;
-    tracing::info!("Listening on {}", listener.url().map_err(refused)?);
+    let url = listener.url().map_err(refused)?;
 
     let others = async {
         tokio::join!(
@@ -117,7 +116,21 @@ async fn serve(engine: Arc<Engine>, access: Access, arguments: &ServeArguments) 
         );
         Ok(())
     };
-    let services = async { tokio::try_join!(listener.serve(server, stop.clone(), grace), others) };
+    let services = async {
+        tracing::info!("Listening on {url}");
+        tokio::try_join!(listener.serve(server, stop.clone(), grace), others).map_err(refused)?;
+        tracing::info!("Stopped");
+        Ok(())
+    };
+    until_signals(services, &stop).await
+}
+
+/// The first signal asks the work to `stop`, and the second ends it.
+pub(super) async fn until_signals(
+    work: impl Future<Output = Result<(), Failure>>,
+    stop: &CancellationToken,
+) -> Result<(), Failure> {
+    let mut signal = stop_signals().map_err(|cause| error!(GenericInternalError, "Cannot catch signals: {cause}"))?;
     let second_signal = async {
         signal().await;
         tracing::info!("Stopping. A second signal stops at once");
@@ -125,7 +138,7 @@ async fn serve(engine: Arc<Engine>, access: Access, arguments: &ServeArguments) 
         signal().await;
     };
     tokio::select! {
-        ended = services => ended.map(|_| tracing::info!("Stopped")).map_err(refused),
+        ended = work => ended,
         () = second_signal => Err(Failure::Reported),
     }
 }
@@ -202,7 +215,7 @@ fn stop_signals() -> io::Result<impl AsyncFnMut()> {
     Ok(async move || drop(interrupts.recv().await))
 }
 
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
+pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let addresses = std::net::ToSocketAddrs::to_socket_addrs(text).into_iter().flatten();
     addresses.min_by_key(SocketAddr::is_ipv6).ok_or("expected a host and a port, such as 127.0.0.1:8484")
 }

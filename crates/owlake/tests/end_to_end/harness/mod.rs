@@ -6,6 +6,7 @@ mod owlake;
 mod s3;
 mod server;
 mod sql_connection;
+mod worker;
 
 pub use files::{batch, parquet, parquet_with, sample_lake};
 pub use orc::{OrcLayout, orc};
@@ -13,3 +14,4 @@ pub use owlake::{Finished, Owlake};
 pub use s3::{Fault, Hold, Method, Requests, S3Server};
 pub use server::{PATIENCE, Server};
 pub use sql_connection::SqlConnection;
+pub use worker::Worker;

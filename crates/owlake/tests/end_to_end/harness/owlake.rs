@@ -28,6 +28,10 @@ pub struct Finished {
 }
 
 impl Owlake {
+    pub fn has_workers(&self) -> bool {
+        self.variables.iter().any(|(name, _)| name == "OWLAKE_WORKERS")
+    }
+
     pub fn new() -> Self {
         let owlake = Self { scratch: TempDir::new().unwrap(), variables: Vec::new() };
         let (folder, home) = (owlake.folder().to_owned(), owlake.path("home"));
