@@ -222,6 +222,8 @@ pub struct LostSample {
 #[serde(default)]
 pub struct Cost {
     pub partitions_total: u64,
+    /// An outside metastore has only told of the partitions that were asked for, so the total may be higher.
+    pub has_uncounted_partitions: bool,
     pub partitions_read: u64,
     pub files_total: u64,
     pub files_read: u64,

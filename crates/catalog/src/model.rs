@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use indexmap::IndexMap;
-use owlake_base::{Column, Dialect, Result, Type, error};
+use owlake_base::{Column, Dialect, Result, Type, bail, error};
 use serde::{Deserialize, Serialize};
 
 use crate::{PartitionValue, hive_type_text, parse_hive_type};
@@ -175,6 +175,16 @@ impl Table {
         self.partition_keys.iter().map(HiveColumn::ty).collect()
     }
 
+    /// Reads a partition's values as their keys' types.
+    pub fn partition_values(&self, values: &[String]) -> Result<Vec<PartitionValue>> {
+        let keys = &self.partition_keys;
+        if values.len() != keys.len() || keys.is_empty() {
+            let name = self.qualified_name();
+            bail!(InvalidPartitionValue, "'{name}' has {} partition keys, not {}", keys.len(), values.len());
+        }
+        keys.iter().zip(values).map(|(key, text)| key.partition_value(text)).collect()
+    }
+
     /// Whether partitions are computed from the table's properties, and the registered ones ignored.
     pub fn has_projection(&self) -> bool {
         let is_enabled = self.parameters.get("projection.enabled").is_some_and(|it| it.eq_ignore_ascii_case("true"));
@@ -183,6 +193,17 @@ impl Table {
 }
 
 impl StorageDescriptor {
+    /// A partition's own, unless its table's reads the files in the same way.
+    pub fn unless_read_like(self, table: &Self) -> Option<Box<Self>> {
+        fn column(it: &HiveColumn) -> (&str, &str) {
+            (&it.name, &it.hive_type)
+        }
+        let has_same_columns =
+            self.columns.is_empty() || self.columns.iter().map(column).eq(table.columns.iter().map(column));
+        let is_alike = has_same_columns && self.is_written_like(table) && self.bucketing == table.bucketing;
+        (!is_alike).then(|| Box::new(self))
+    }
+
     /// Whether a file that was written for one is read rightly by the other.
     pub fn is_written_like(&self, other: &Self) -> bool {
         // Hive gives every table this property, and means nothing by its default.

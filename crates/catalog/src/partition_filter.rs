@@ -1,4 +1,4 @@
-use std::ops::Bound;
+use std::ops::{Bound, RangeBounds};
 
 use crate::PartitionValue;
 
@@ -16,4 +16,22 @@ pub enum KeyFilter {
     In(Vec<PartitionValue>),
     /// From the lower bound to the upper. NULL is in no range.
     Range(Bound<PartitionValue>, Bound<PartitionValue>),
+}
+
+impl PartitionFilter {
+    /// Takes one value for each key.
+    pub fn keeps(&self, values: &[PartitionValue]) -> bool {
+        self.conditions.iter().all(|(key, filter)| values.get(*key).is_some_and(|value| filter.keeps(value)))
+    }
+}
+
+impl KeyFilter {
+    fn keeps(&self, value: &PartitionValue) -> bool {
+        match self {
+            Self::In(values) => values.contains(value),
+            Self::Range(lower, upper) => {
+                *value != PartitionValue::Null && (lower.as_ref(), upper.as_ref()).contains(value)
+            }
+        }
+    }
 }

@@ -49,6 +49,7 @@ pub(crate) fn total(scans: &ScanContext) -> Cost {
     };
     for scan in scans.figures().iter().map(cost_of_scan) {
         total.partitions_total += scan.partitions_total;
+        total.has_uncounted_partitions |= scan.has_uncounted_partitions;
         total.partitions_read += scan.partitions_read;
         total.files_total += scan.files_total;
         total.files_read += scan.files_read;
@@ -78,6 +79,7 @@ pub(crate) fn scan_records(scans: &ScanContext, engine: &Shared) -> Vec<ScanReco
 fn cost_of_scan(scan: &ScanFigures) -> Cost {
     Cost {
         partitions_total: scan.partitions_total.unwrap_or(0),
+        has_uncounted_partitions: scan.has_uncounted_partitions,
         partitions_read: scan.partitions_total.map_or(0, |_| scan.partitions_read),
         files_total: scan.files_total,
         files_read: scan.files_read,

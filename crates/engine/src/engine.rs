@@ -2,7 +2,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use owlake_base::Result;
-use owlake_catalog::{Catalog, SqliteCatalog};
+use owlake_catalog::{Catalog, StoredCatalog};
+use owlake_metastores::MetastoreAddress;
 use owlake_optimizer::Planner;
 use owlake_storage::{LocalRoots, Storage, Warden};
 use tokio::runtime::Handle;
@@ -31,6 +32,7 @@ pub(crate) struct Shared {
     pub home: PathBuf,
     pub warehouse: Arc<WarehouseFolder>,
     pub catalog: Arc<dyn Catalog>,
+    pub metastore: Option<MetastoreAddress>,
     pub storage: Storage,
     pub prices: Prices,
     pub caps: Caps,
@@ -50,13 +52,16 @@ impl Engine {
         let memory_limit = settings.memory_bytes()?;
         let own_tables = settings.home.join(TABLES_FOLDER);
         let roots = settings.allowed_paths.map(|paths| LocalRoots::new(paths.into_iter().chain([own_tables])));
+        let storage = Storage::with_caches(settings.cache).confined_to(roots.transpose()?.map(Arc::new));
+        let metastore = settings.metastore.as_ref().map(|address| address.open(&storage));
         let shared = Shared {
             query_runtime: query_threads.handle.clone(),
             control_runtime: control_thread.handle.clone(),
-            catalog: Arc::new(SqliteCatalog::open(&settings.home)?),
+            catalog: Arc::new(StoredCatalog::open_with(&settings.home, settings.catalog_url, metastore)?),
             warehouse: WarehouseFolder::new(&settings.home),
             home: settings.home,
-            storage: Storage::with_caches(settings.cache).confined_to(roots.transpose()?.map(Arc::new)),
+            storage,
+            metastore: settings.metastore,
             prices: settings.prices,
             caps: settings.caps,
             slots: Slots::default(),

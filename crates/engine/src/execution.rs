@@ -250,7 +250,7 @@ async fn release_workers(statement: &Statement) -> BTreeMap<String, u64> {
 async fn end_write(statement: &Statement, outcome: Result<()>) -> Result<Option<Written>> {
     let Some(write) = statement.facts.lock().write.take() else { return outcome.map(|()| None) };
     let outcome = match outcome {
-        Ok(()) => write.commit(statement.session.engine.catalog.as_ref(), statement.scans.store()).await,
+        Ok(()) => write.commit(statement.session.engine.catalog.as_ref()).await,
         Err(error) => Err(error),
     };
     if outcome.is_err()

@@ -9,7 +9,6 @@ mod dry_run;
 mod engine;
 mod execution;
 mod governor;
-mod lock_file;
 mod memory;
 mod planning;
 mod redshift;
@@ -33,6 +32,7 @@ pub use execution::{Execution, Output, Progress, Summary, cancelled, panic_error
 pub use governor::{AlertDestinations, Caps, LimitStatus, describe_amount};
 pub use owlake_analyzer::parse_type;
 pub use owlake_formats::JsonRows;
+pub use owlake_metastores::MetastoreAddress;
 pub use owlake_optimizer::{Outline, Rule};
 pub use owlake_storage::{CacheContents, CacheSettings, LocalRoots, Location};
 pub use redshift::Description;

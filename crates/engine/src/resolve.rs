@@ -8,7 +8,7 @@ use chrono::TimeDelta;
 use owlake_analyzer::{AnalyzedQuery, Resolver, SYSTEM_SCHEMA, Shape, Source, SourceColumn};
 use owlake_base::{Column, Dialect, Result, bail};
 use owlake_catalog::{QualifiedName, Table, table_not_found};
-use owlake_formats::{LakeTable, infer};
+use owlake_formats::{LakeTable, ScanContext, infer};
 use owlake_functions::Context;
 use owlake_optimizer::Analyzed;
 use owlake_syntax::ast;
@@ -123,7 +123,7 @@ impl<'a> CatalogResolver<'a> {
         let Statement { session, .. } = self.statement;
         let catalog = &session.engine.catalog;
         if let Some(table) = catalog.table(database, name).await? {
-            return self.stored(table);
+            return self.stored(table, self.statement.scans.as_role(None));
         }
         if database == "system" && !session.user().is_superuser {
             bail!(PermissionDenied, "Only a superuser may read '{database}.{name}', which has all users' statements");
@@ -139,7 +139,9 @@ impl<'a> CatalogResolver<'a> {
         self.statement.facts.lock().reads_tables = true;
         match self.statement.find(Some(database), name).await {
             Ok((name, Relation::Local(_))) => self.statement.local_relation(&name).await,
-            Ok((_, Relation::External(table))) => self.stored(table),
+            Ok((name, Relation::External(table))) => {
+                self.stored(table, self.statement.as_role_of(&name.database).await?.scans)
+            }
             _ => Err(table_not_found(catalog.as_ref(), database, name).await),
         }
     }
@@ -159,16 +161,19 @@ impl<'a> CatalogResolver<'a> {
         }
         let source = match relation {
             Relation::Local(_) => statement.local_relation(&name).await?,
-            Relation::External(table) => self.stored(table)?,
+            Relation::External(table) => self.stored(table, statement.as_role_of(&name.database).await?.scans)?,
             Relation::System if name.database == "system" => self.find(&name.database, &name.name).await?,
             Relation::System => system_tables::redshift::source(statement, &name).await?,
         };
         Ok((name.database.rsplit('.').next().unwrap_or_default().to_owned(), source))
     }
 
-    fn stored(&self, table: Arc<Table>) -> Result<Source> {
+    fn stored(&self, table: Arc<Table>, scans: Arc<ScanContext>) -> Result<Source> {
         let Some(view) = table.view.clone() else {
-            return Ok(self.source_of(LakeTable::new(table, self.statement.scans.clone())?));
+            if table.is_under_lake_formation() {
+                self.statement.note_lake_formation(&table.qualified_name());
+            }
+            return Ok(self.source_of(LakeTable::new(table, scans)?));
         };
         if self.new_view.is_some_and(|new| new.database == table.database && new.name == table.name) {
             bail!(ViewIsRecursive, "The view '{}' would read itself", table.qualified_name());

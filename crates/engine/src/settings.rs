@@ -2,6 +2,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use owlake_base::Result;
+use owlake_catalog::PostgresUrl;
+use owlake_metastores::MetastoreAddress;
 use owlake_optimizer::Rule;
 use owlake_storage::CacheSettings;
 
@@ -12,6 +14,10 @@ use crate::{AlertDestinations, Caps, ClusterSettings, Prices, memory};
 pub struct Settings {
     /// The folder with the catalog and the history.
     pub home: PathBuf,
+    /// A catalog that is shared with other homes, in place of this one's.
+    pub catalog_url: Option<PostgresUrl>,
+    /// Has the databases and tables, in place of the catalog.
+    pub metastore: Option<MetastoreAddress>,
     /// Bytes that running queries may hold between them. By default, a share of the machine's memory.
     pub memory_limit: Option<u64>,
     /// By default, one for each core.

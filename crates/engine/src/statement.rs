@@ -65,6 +65,8 @@ pub(crate) struct Facts {
     /// Whether it names anything but system tables.
     pub reads_tables: bool,
     pub reads_system_tables: bool,
+    /// One that it reads, and that is registered with Lake Formation.
+    governed_table: Option<String>,
     /// Kept if the session asks for it.
     pub plan: Option<Arc<dyn ExecutionPlan>>,
     /// This and the next two are for Redshift's dialect.
@@ -138,6 +140,13 @@ impl Statement {
         }
     }
 
+    pub fn note_lake_formation(&self, table: &str) {
+        self.facts.lock().governed_table = Some(table.to_owned());
+        self.warn(format!(
+            "{table} is governed by Lake Formation, whose row and column filters owlake does not apply."
+        ));
+    }
+
     pub fn take_facts(&self) -> Facts {
         std::mem::take(&mut self.facts.lock())
     }
@@ -165,7 +174,12 @@ impl Statement {
             self.warn(format!("The statement was run again. {}", loss.message));
             outcome = Box::pin(self.with_new_listing(self.context.now).run_on_fresh_listing(outputs)).await;
         }
-        outcome
+        outcome.map_err(|error| match &self.facts.lock().governed_table {
+            Some(table) if error.code == ErrorCode::PermissionDenied => error.with_hint(format!(
+                "{table} is governed by Lake Formation, whose credentials owlake does not use. Allow it to read the files in S3."
+            )),
+            _ => error,
+        })
     }
 
     /// Starts again if a remembered listing proves out of date before any row has gone out.

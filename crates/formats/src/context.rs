@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use owlake_base::{Result, bail};
 use owlake_catalog::Catalog;
-use owlake_storage::{Location, Store};
+use owlake_storage::{Location, Role, Store};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +34,9 @@ pub struct ScanContext {
     table_plans: Mutex<HashMap<Location, TablePlan>>,
     started_scans: Arc<Mutex<Vec<Arc<Counters>>>>,
     warnings: Arc<Mutex<Vec<String>>>,
-    bad_values: AtomicU64,
+    bad_values: Arc<AtomicU64>,
+    /// The query's contexts that differ from this one in their role alone.
+    roles: Arc<Mutex<HashMap<Option<Role>, Weak<Self>>>>,
     max_bad_values: OnceLock<u64>,
 }
 
@@ -56,14 +58,32 @@ impl ScanContext {
 
     /// A context that has listed nothing yet, and that shares this one's figures and warnings.
     pub fn afresh(&self, now: DateTime<Utc>) -> Arc<Self> {
-        let (started_scans, warnings) = (self.started_scans.clone(), self.warnings.clone());
-        Arc::new(Self {
-            started_scans,
-            warnings,
+        Arc::new(self.sibling(self.store.clone(), now))
+    }
+
+    /// The same for files that are reached as `role`, or else with the process's own credentials.
+    pub fn as_role(self: &Arc<Self>, role: Option<Role>) -> Arc<Self> {
+        if self.store.role() == role.as_ref() {
+            return self.clone();
+        }
+        let mut roles = self.roles.lock();
+        roles.insert(self.store.role().cloned(), Arc::downgrade(self));
+        roles.get(&role).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let sibling = self.sibling(self.store.as_role(role.clone()), self.now);
+            let context = Arc::new(Self { bad_values: self.bad_values.clone(), roles: self.roles.clone(), ..sibling });
+            roles.insert(role, Arc::downgrade(&context));
+            context
+        })
+    }
+
+    fn sibling(&self, store: Store, now: DateTime<Utc>) -> Self {
+        Self {
+            started_scans: self.started_scans.clone(),
+            warnings: self.warnings.clone(),
             tails: self.tails.afresh(),
             max_bad_values: self.max_bad_values.clone(),
-            ..Self::empty(self.store.clone(), self.catalog.clone(), now)
-        })
+            ..Self::empty(store, self.catalog.clone(), now)
+        }
     }
 
     /// The same for files of our own, which may lie outside the paths that statements are confined to.
@@ -88,7 +108,8 @@ impl ScanContext {
             table_plans: Mutex::default(),
             started_scans: Arc::default(),
             warnings: Arc::default(),
-            bad_values: AtomicU64::new(0),
+            bad_values: Arc::default(),
+            roles: Arc::default(),
             max_bad_values: OnceLock::new(),
         }
     }

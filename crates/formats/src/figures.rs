@@ -26,6 +26,7 @@ pub struct ScanFigures {
     pub partitions_read: u64,
     /// `None` for a table without partition keys.
     pub partitions_total: Option<u64>,
+    pub has_uncounted_partitions: bool,
     pub files_read: u64,
     /// Answered from saved state, without being opened.
     pub files_reused: u64,
@@ -79,6 +80,7 @@ impl Counters {
             location: table.storage.location.clone(),
             format: Format::of(&table.storage).map(|format| format.to_string()).unwrap_or_default(),
             partitions_total: (!table.partition_keys.is_empty()).then_some(partitions.table_partitions),
+            has_uncounted_partitions: partitions.is_uncounted,
             // A LIMIT cuts the listing short.
             files_total: if description.limit.is_some() { partitions.table_files } else { 0 },
             ..ScanFigures::default()

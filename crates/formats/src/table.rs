@@ -89,6 +89,7 @@ pub(crate) enum Stage {
 impl LakeTable {
     pub fn new(table: impl Into<Arc<Table>>, scans: Arc<ScanContext>) -> Result<Self> {
         let table = table.into();
+        table.require_plain_files()?;
         let visible = |column: &HiveColumn, ty| TableColumn { name: column.name.clone(), ty, hidden: false };
         let data = table.storage.columns.iter().map(|column| Ok(visible(column, table.type_of(column)?)));
         let keys = table.partition_keys.iter().map(|key| Ok(visible(key, key.ty()?)));
@@ -111,7 +112,10 @@ impl LakeTable {
         let whole = ScanPartition::at(table.folder.clone());
         let whole = ScanPartition { files: Some(table_files), bytes: Some(bytes), listed: Some(files), ..whole };
         let selected = Vec::from_iter((table_files > 0).then(|| Arc::new(whole)));
-        Ok(Self { own_partitions: Some(PartitionSet { selected, table_partitions: 1, table_files }), ..table })
+        Ok(Self {
+            own_partitions: Some(PartitionSet { selected, table_partitions: 1, table_files, is_uncounted: false }),
+            ..table
+        })
     }
 
     fn with_types(table: Arc<Table>, columns: Vec<TableColumn>, scans: Arc<ScanContext>) -> Result<Self> {
@@ -135,7 +139,8 @@ impl LakeTable {
     pub fn inferred(inferred: Inferred, name: &str, scans: Arc<ScanContext>) -> Result<Self> {
         let table_files = inferred.partitions.iter().filter_map(|partition| partition.files).sum();
         let selected = inferred.partitions.into_iter().map(Arc::new).collect_vec();
-        let own_partitions = Some(PartitionSet { table_partitions: selected.len() as u64, table_files, selected });
+        let own_partitions =
+            Some(PartitionSet { table_partitions: selected.len() as u64, table_files, selected, is_uncounted: false });
         Ok(Self { own_partitions, ..Self::new(Table { name: name.to_owned(), ..inferred.table }, scans)? })
     }
 

@@ -19,7 +19,8 @@ impl Location {
     /// Takes `s3://`, `s3a://`, `s3n://`, `file://` or a plain path, which is relative to the working folder.
     pub fn parse(text: &str) -> Result<Self> {
         match text.split_once("://").filter(|(scheme, _)| !scheme.contains('/')) {
-            None => Self::parse_path(text),
+            // Hadoop writes a local path with one slash.
+            None => Self::parse_path(text.strip_prefix("file:").filter(|path| path.starts_with('/')).unwrap_or(text)),
             Some((scheme, rest)) => match scheme.to_ascii_lowercase().as_str() {
                 "s3" | "s3a" | "s3n" => Self::parse_s3(rest),
                 "file" if rest.starts_with('/') => Self::parse_path(rest),

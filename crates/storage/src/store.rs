@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use bytes::Bytes;
 use owlake_base::{Result, error};
@@ -10,8 +11,8 @@ use owlake_base::{Result, error};
 use crate::cache::{Caches, StatementCaches};
 use crate::meter::Meter;
 use crate::{
-    Answer, AwsService, CacheContents, CacheSettings, Fetched, ListPage, ListRequest, LocalRoots, Location, Post,
-    PutCondition, PutOutcome, Repeats, RowKind, SavedState, Spend, StoredFile, Usage, Warden, local, s3,
+    Answer, AwsService, CacheContents, CacheSettings, Caller, Fetched, ListPage, ListRequest, LocalRoots, Location,
+    Post, PutCondition, PutOutcome, Repeats, Role, RowKind, SavedState, Spend, StoredFile, Usage, Warden, local, s3,
 };
 
 /// What queries share: connections, credentials and I/O threads. None is set up until a query first reaches S3.
@@ -55,13 +56,18 @@ impl Storage {
         Store { caches: self.caches.as_ref().map(|caches| Arc::new(caches.for_statement(&store.s3, subject))), ..store }
     }
 
-    /// A signed call to another of AWS's services. Without a `region`, the configured one.
-    pub async fn call(&self, to: AwsService, region: Option<&str>, post: Post) -> Result<Answer> {
-        self.s3.call(to, region, post).await
+    /// A signed call to another of AWS's services.
+    pub async fn call(&self, to: AwsService, caller: &Caller, post: Post) -> Result<Answer> {
+        self.s3.call(to, caller, post).await
     }
 
-    pub async fn post(&self, url: &str, post: Post) -> Result<Answer> {
-        self.s3.post(url, post).await
+    pub async fn post(&self, url: &str, post: Post, patience: Duration) -> Result<Answer> {
+        self.s3.post(url, post, patience).await
+    }
+
+    /// If not, the process's own credentials stand in for every role.
+    pub async fn can_assume_roles(&self) -> Result<bool> {
+        self.s3.has_sts().await
     }
 
     pub async fn cache_contents(&self) -> Result<Vec<CacheContents>> {
@@ -196,6 +202,16 @@ impl Store {
         Self { roots: None, is_for_own_files: true, ..self.clone() }
     }
 
+    /// Reaches S3 as the role, or else with the process's own credentials. It shares this handle's counters.
+    pub fn as_role(&self, role: Option<Role>) -> Self {
+        let s3 = Arc::new(self.s3.as_role(role));
+        Self { caches: self.caches.as_ref().map(|caches| Arc::new(caches.through(&s3))), s3, ..self.clone() }
+    }
+
+    pub fn role(&self) -> Option<&Role> {
+        self.s3.role.as_ref()
+    }
+
     /// From now on, this handle and its clones ask `warden` before they spend anything.
     pub fn watched_by(self, warden: Arc<dyn Warden>) -> Self {
         self.meter.warden.get_or_init(|| warden);
@@ -226,7 +242,7 @@ impl Store {
 
     /// `None` under `--no-cache`.
     pub fn saved_state(&self) -> Option<&SavedState> {
-        self.caches.as_ref().map(|caches| &caches.state)
+        self.caches.as_ref().map(|caches| &*caches.state)
     }
 
     /// Names who is asking, to keep saved state apart for each: the endpoint and the credentials' owner. S3 itself

@@ -115,7 +115,8 @@ impl Runner<'_> {
             TableChange::Definition(change) => {
                 self.change_definition(name, TableKind::Table, &change).await?;
                 if matches!(change, DefinitionChange::SetLocation(_))
-                    && self.catalog.partition_totals(&table).await?.partitions > 0
+                    && !table.partition_keys.is_empty()
+                    && self.catalog.partition_totals(&table).await?.is_none_or(|totals| totals.partitions > 0)
                 {
                     notes.push("The partitions that are registered keep their own locations.".to_owned());
                 }

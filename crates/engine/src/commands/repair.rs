@@ -19,6 +19,7 @@ use super::partitions::projection_note;
 impl Runner<'_> {
     pub(super) async fn repair(&self, name: &TableName) -> Result<Vec<String>> {
         let table = self.table_of_kind(name, TableKind::Table).await?;
+        table.require_plain_files()?;
         let name = table.qualified_name();
         if table.partition_keys.is_empty() {
             return Ok(vec![format!("{name} is not partitioned, so there is nothing to repair.")]);

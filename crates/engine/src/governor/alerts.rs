@@ -3,14 +3,15 @@
 use futures::future::join_all;
 use owlake_base::{BreachAction, Result, bail};
 use owlake_catalog::{Breach, UsageLimit};
-use owlake_storage::{Answer, AwsService, Post};
+use owlake_storage::{Answer, AwsService, Caller, Post};
 use serde_json::json;
 
 use super::{describe_amount, policy};
 use crate::Engine;
 
-const SNS: AwsService = AwsService { id: "SNS", name: "sns" };
-const CLOUDWATCH: AwsService = AwsService { id: "CloudWatch", name: "monitoring" };
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(10);
+const SNS: AwsService = AwsService { id: "SNS", name: "sns", patience: PATIENCE };
+const CLOUDWATCH: AwsService = AwsService { id: "CloudWatch", name: "monitoring", patience: PATIENCE };
 
 /// It has no `Debug`, since a webhook's URL is a secret.
 #[derive(Clone, Default)]
@@ -72,7 +73,7 @@ impl Engine {
         let Answer { status, .. } = match kind {
             "webhook" => {
                 let headers = vec![("content-type", "application/json".to_owned())];
-                self.storage().post(target, Post { headers, body: message.into() }).await?
+                self.storage().post(target, Post { headers, body: message.into() }, PATIENCE).await?
             }
             "topic" => {
                 let subject = "An owlake usage limit is breached";
@@ -83,7 +84,8 @@ impl Engine {
                     ("Subject", subject),
                     ("Message", &message),
                 ];
-                self.storage().call(SNS, target.split(':').nth(3), form(&fields)).await?
+                let caller = Caller { region: target.split(':').nth(3).map(str::to_owned), role: None };
+                self.storage().call(SNS, &caller, form(&fields)).await?
             }
             _ => {
                 let fields = [
@@ -96,7 +98,7 @@ impl Engine {
                     ("MetricData.member.1.Dimensions.member.1.Name", "UsageLimitId"),
                     ("MetricData.member.1.Dimensions.member.1.Value", id),
                 ];
-                self.storage().call(CLOUDWATCH, None, form(&fields)).await?
+                self.storage().call(CLOUDWATCH, &Caller::default(), form(&fields)).await?
             }
         };
         if !(200..300).contains(&status) {

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use super::queues::{self, Action, Metric, Metrics, Queue, Rule};
 use super::{Governor, State};
 use crate::engine::Shared;
-use crate::lock_file;
+use owlake_catalog::lock_file;
 
 const PAUSE_FOR_A_SLOT: Duration = Duration::from_millis(5);
 

@@ -16,7 +16,9 @@ use crate::warehouse::Intent;
 impl Statement {
     pub(super) async fn alter(&self, written: &TableName, change: Alteration) -> Result<()> {
         let name = match self.relation(written).await? {
-            (_, Relation::External(table)) => return self.alter_external(&table, written, change).await,
+            (name, Relation::External(table)) => {
+                return self.as_role_of(&name.database).await?.alter_external(&table, written, change).await;
+            }
             (name, _) => name,
         };
         if let Alteration::Rename(new_name) = &change {

@@ -182,14 +182,16 @@ impl Statement {
 
     pub(super) async fn repair_external(&self, written: &TableName) -> Result<()> {
         self.require_no_transaction("MSCK REPAIR TABLE")?;
-        let (_, Relation::External(table)) = self.relation(written).await? else {
+        let (name, Relation::External(table)) = self.relation(written).await? else {
             return Err(error!(UnsupportedTableType, "Only an external table has partitions").at(written.position));
         };
-        self.run_in_catalog(Command::RepairTable(TableName {
-            database: Some(table.database.clone()),
-            ..written.clone()
-        }))
-        .await
+        self.as_role_of(&name.database)
+            .await?
+            .run_in_catalog(Command::RepairTable(TableName {
+                database: Some(table.database.clone()),
+                ..written.clone()
+            }))
+            .await
     }
 
     /// Notes whether a Spectrum partition's location is a file, so that no query has to ask.

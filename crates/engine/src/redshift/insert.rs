@@ -25,8 +25,8 @@ pub(super) struct NewRows {
 
 impl Statement {
     pub(super) async fn insert(&self, insert: Insert, parameters: &[Expr]) -> Result<u64> {
-        if let (_, Relation::External(table)) = self.relation(&insert.table).await? {
-            return self.insert_external(&table, insert, parameters).await;
+        if let (name, Relation::External(table)) = self.relation(&insert.table).await? {
+            return self.as_role_of(&name.database).await?.insert_external(&table, insert, parameters).await;
         }
         let mut claimed = self.claim_table(&insert.table, "INSERT", Intent::Append).await?;
         let rows = NewRows::of(insert, &claimed.table)?;

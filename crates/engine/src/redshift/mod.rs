@@ -1,5 +1,6 @@
 //! Runs the statements of Redshift's dialect that are not plain queries.
 
+mod aliases;
 mod alter;
 mod changes;
 mod copy;
@@ -105,7 +106,10 @@ impl Statement {
                 self.drop_schemas(&names, if_exists, cascade, drops_database).await?;
             }
             Command::CreateExternalTable { create, partitioned_by, query } => match query {
-                Some(query) => self.create_external_table_as(create, &partitioned_by, &query, parameters).await?,
+                Some(query) => {
+                    let statement = self.as_role_of(create.table.database.as_deref().unwrap_or_default()).await?;
+                    statement.create_external_table_as(create, &partitioned_by, &query, parameters).await?;
+                }
                 None => self.create_external_table(create).await?,
             },
             Command::CreateView(create) => self.create_schema_view(create).await?,

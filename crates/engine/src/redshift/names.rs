@@ -156,7 +156,7 @@ impl Statement {
         }
         let database = name.strip_prefix(CATALOG_NAME).and_then(|rest| rest.strip_prefix('.')).unwrap_or(name);
         Ok(match self.work.peek(&QualifiedName::new(name, "")).await?.as_ref().map(|object| &object.definition) {
-            Some(Definition::ExternalSchema(alias)) => Some(Schema::External(alias.database.clone())),
+            Some(Definition::ExternalSchema(alias)) => Some(Schema::External(self.database_behind(alias)?)),
             Some(_) => Some(Schema::Local),
             None => {
                 self.session.engine.catalog.database(database).await?.map(|database| Schema::External(database.name))

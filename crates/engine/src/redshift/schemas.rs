@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 use owlake_analyzer::SYSTEM_SCHEMA;
-use owlake_base::{Result, bail, error};
-use owlake_catalog::{Definition, QualifiedName, SchemaAlias, existing_database};
-use owlake_syntax::ddl::{Command, CreateDatabase, Name};
-use owlake_syntax::redshift::{CreateSchema, ExternalSchema};
+use owlake_base::{Result, error};
+use owlake_catalog::{Definition, QualifiedName};
+use owlake_syntax::ddl::{Command, Name};
+use owlake_syntax::redshift::CreateSchema;
 
 use super::names::check_name;
 use crate::statement::Statement;
@@ -29,36 +29,11 @@ impl Statement {
             return Ok(());
         }
         let definition = match create.external {
-            Some(external) => Definition::ExternalSchema(self.alias(external, &create.name).await?),
+            Some(external) => Definition::ExternalSchema(self.new_alias(external, &create.name).await?),
             None => Definition::Schema,
         };
         self.work.put(key, Some(self.new_object(definition)));
         Ok(())
-    }
-
-    async fn alias(&self, external: ExternalSchema, name: &Name) -> Result<SchemaAlias> {
-        let ExternalSchema { database, is_hive_metastore, creates_database, options } = external;
-        if is_hive_metastore {
-            bail!(NotSupported, "An external schema from a Hive metastore is not supported");
-        }
-        options.iter().filter(|(option, _)| option == "IAM_ROLE").for_each(|(_, role)| self.note_unused_role(role));
-        if creates_database {
-            let name = Name { text: database.clone(), position: name.position };
-            let create =
-                CreateDatabase { name, if_not_exists: true, comment: None, location: None, properties: Vec::new() };
-            self.run_in_catalog(Command::CreateDatabase(create)).await?;
-        }
-        existing_database(self.session.engine.catalog.as_ref(), &database).await.map_err(|error| {
-            let hint = error.hint.clone().unwrap_or_else(|| "Add CREATE EXTERNAL DATABASE IF NOT EXISTS.".to_owned());
-            error!(SchemaNotFound, "The catalog has no database '{database}'").with_hint(hint)
-        })?;
-        Ok(SchemaAlias { database, options: options.into_iter().collect() })
-    }
-
-    pub(super) fn note_unused_role(&self, role: &str) {
-        if !role.eq_ignore_ascii_case("default") {
-            self.warn("IAM_ROLE is not assumed: files are reached with owlake's own credentials.".to_owned());
-        }
     }
 
     pub(super) async fn drop_schemas(
@@ -88,7 +63,7 @@ impl Statement {
             self.work.put(key, None);
             if let (Definition::ExternalSchema(alias), true) = (&schema.definition, drops_database) {
                 self.require_no_transaction("DROP EXTERNAL DATABASE")?;
-                databases.push(Name { text: alias.database.clone(), position: *position });
+                databases.push(Name { text: self.database_behind(alias)?, position: *position });
             }
         }
         for name in databases {

@@ -24,8 +24,10 @@ const ROW_GROUP_BYTES: RangeInclusive<u64> = 32 << 20..=128 << 20;
 
 impl Statement {
     pub(super) async fn unload(&self, unload: Unload) -> Result<u64> {
-        let Unload { query, destination, partitioned_by, options } = unload;
-        options.value("IAM_ROLE").into_iter().for_each(|role| self.note_unused_role(role));
+        self.as_stated_role(unload.options.value("IAM_ROLE")).await?.write_unloaded(unload).await
+    }
+
+    async fn write_unloaded(&self, Unload { query, destination, partitioned_by, options }: Unload) -> Result<u64> {
         let given = self.analyze(&query, &[]).await?.1;
         let keys: Vec<usize> = partitioned_by.iter().map(|key| position_of_key(&given, key)).try_collect()?;
         let data = (0..given.len()).filter(|index| options.has("INCLUDE") || !keys.contains(index)).collect_vec();

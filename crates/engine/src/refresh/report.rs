@@ -10,7 +10,7 @@ use bytes::Bytes;
 use chrono::{DateTime, SubsecRound, Utc};
 use futures::future::try_join_all;
 use owlake_base::{Result, bail, error};
-use owlake_catalog::{Publication, QualifiedName, QueryRecord, Report, ReportRun, ReportStatus, Table};
+use owlake_catalog::{Lock, LockMode, Publication, QualifiedName, QueryRecord, Report, ReportRun, ReportStatus, Table};
 use owlake_storage::{Location, PutCondition, PutOutcome, is_change_under_query};
 
 use super::destination::require_outside;
@@ -29,7 +29,7 @@ pub(crate) struct StartedRun {
     is_published: bool,
     /// Held until the run is recorded, so that no scheduler starts the report meanwhile.
     /// Tells schedulers that it runs. It only saves work, so a refresh may go without.
-    _lock: Option<std::fs::File>,
+    _lock: Option<Box<dyn Lock>>,
 }
 
 /// What is at a report's destination.
@@ -51,12 +51,9 @@ struct Refresh<'a> {
 impl Statement {
     pub async fn refresh_report(&self, status: ReportStatus) -> Result<()> {
         let ReportStatus { report, publication, .. } = status;
-        self.facts.lock().report_run = Some(StartedRun {
-            report: report.name.clone(),
-            as_of: self.context.now,
-            is_published: false,
-            _lock: crate::lock_file::share(&self.session.engine.home, "report", &report.name.to_string()),
-        });
+        let _lock = self.session.engine.catalog.try_lock("report", &report.name.to_string(), LockMode::Shared).await?;
+        self.facts.lock().report_run =
+            Some(StartedRun { report: report.name.clone(), as_of: self.context.now, is_published: false, _lock });
         self.pin_state(&format!("report {}", report.name));
         let destination = Location::parse(&report.destination)?;
         Refresh { statement: self, report: &report, destination }.run(publication).await

@@ -8,14 +8,12 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use itertools::Itertools;
 use owlake_base::{Dialect, Error, Result};
-use owlake_catalog::{Object, QualifiedName, QueryState, ReportStatus};
+use owlake_catalog::{Lock, LockMode, Object, QualifiedName, QueryState, ReportStatus, lock_file};
 use owlake_syntax::{ddl, redshift};
 use tokio::time::{MissedTickBehavior, interval};
 use tokio_util::sync::CancellationToken;
 
-use crate::lock_file;
 use crate::{Engine, Session, SessionOptions, Summary};
-use std::fs::File;
 
 /// Other processes change the catalog, and tell nobody.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -90,7 +88,7 @@ impl Scheduler {
         }
     }
 
-    async fn start_due_jobs(&mut self, mut start: impl FnMut(Target, File)) -> Result<()> {
+    async fn start_due_jobs(&mut self, mut start: impl FnMut(Target, Box<dyn Lock>)) -> Result<()> {
         let engine = self.session.engine.clone();
         let (reports, warehouse) = (engine.catalog.reports().await?, engine.catalog.warehouse().await?);
         let views = warehouse.objects.iter().filter_map(|(name, object)| Job::of_view(name, object));
@@ -105,8 +103,9 @@ impl Scheduler {
                 break;
             }
             let claim = match target {
-                Target::Report(name) => lock_file::try_lock(&engine.home, "report", &name.to_string()),
-                Target::View(name) => lock_file::try_lock(&engine.home, "view", &name.to_string()),
+                Target::Report(name) => engine.catalog.try_lock("report", &name.to_string(), LockMode::Exclusive).await,
+                Target::View(name) => lock_file::try_lock(&engine.home, "view", &name.to_string())
+                    .map(|file| file.map(|it| Box::new(it) as _)),
             };
             let Ok(Some(lock)) = claim.map_err(|cause| outcome = Err(cause)) else { continue };
             // Another process may have run it since we looked.
@@ -154,7 +153,12 @@ impl Job {
     }
 }
 
-async fn refresh(session: Session, target: Target, _lock: File, stop: &CancellationToken) -> (Target, ScheduleEvent) {
+async fn refresh(
+    session: Session,
+    target: Target,
+    _lock: Box<dyn Lock>,
+    stop: &CancellationToken,
+) -> (Target, ScheduleEvent) {
     let (Target::Report(name) | Target::View(name)) = target.clone();
     let quoted = |quote: fn(&str) -> String| format!("{}.{}", quote(&name.database), quote(&name.name));
     let mut execution = match target {

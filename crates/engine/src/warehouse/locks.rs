@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use owlake_base::{Result, error};
 use owlake_catalog::QualifiedName;
 
-use crate::lock_file;
+use owlake_catalog::lock_file;
 
 /// Two transactions may be waiting for each other, so one that holds a lock gives up after this.
 const DEADLOCK_TIMEOUT: Duration = Duration::from_secs(5);

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use itertools::Itertools;
 use owlake_base::{Result, bail};
 use owlake_catalog::{Catalog, DataSize, IfExists, Partition, Table};
-use owlake_storage::{Location, PutCondition, Staging, Store};
+use owlake_storage::{Location, PutCondition, Staging};
 use parking_lot::Mutex;
 
 const ROW_COUNT: &str = "numRows";
@@ -77,7 +77,8 @@ impl PendingWrite {
     }
 
     /// After a failure, call [`Self::abandon`].
-    pub async fn commit(&self, catalog: &dyn Catalog, store: &Store) -> Result<Written> {
+    pub async fn commit(&self, catalog: &dyn Catalog) -> Result<Written> {
+        let store = &self.staging.store;
         let files = std::mem::take(&mut *self.files.lock());
         let written = Written {
             rows: files.iter().map(|file| file.rows).sum(),

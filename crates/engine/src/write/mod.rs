@@ -69,6 +69,7 @@ impl Statement {
         registration: Registration,
         rows: Option<(&ast::Query, &[ast::Expr], Shape<'_>)>,
     ) -> Result<u64> {
+        table.require_plain_files()?;
         files::require_writable(&table)?;
         let layout = FileLayout::of(&table)?;
         let format = WriteFormat::new(&table, self.session.engine.block_bytes().min(layout.max_bytes as usize / 4))?;
@@ -127,6 +128,12 @@ impl Statement {
             table.storage.location = match (self.session.new_table_folder(), database) {
                 (Some(folder), _) => folder,
                 (None, Some(database)) => Location::parse(&database)?.join(&table.name),
+                (None, None) if catalog.is_shared() => {
+                    let message = "Other machines share this catalog, so the table needs an external_location";
+                    return Err(
+                        error!(InvalidTableProperty, "{message}, or its database a LOCATION").at(new.table.position)
+                    );
+                }
                 (None, None) => Location::parse(&self.session.engine.tables_folder().to_string_lossy())?.join(&self.id),
             }
             .to_string();

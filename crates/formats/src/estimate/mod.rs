@@ -43,7 +43,7 @@ pub(crate) async fn estimate(table: &LakeTable, partitions: PartitionSet) -> Res
     let (files, bytes) = (files + unknown * sample.files_per_folder, bytes + unknown * sample.bytes_per_folder);
 
     let declared_rows = table.table.parameters.get("numRows").and_then(|text| text.trim().parse::<u64>().ok());
-    let rows = match (declared_rows.filter(|rows| *rows > 0), sample.bytes_per_row) {
+    let rows = match (declared_rows.filter(|rows| *rows > 0 && !partitions.is_uncounted), sample.bytes_per_row) {
         (Some(rows), _) => rows as f64 * selected.len() as f64 / partitions.table_partitions.max(1) as f64,
         (None, Some(bytes_per_row)) => bytes / bytes_per_row,
         (None, None) => {
@@ -67,7 +67,7 @@ pub(crate) async fn estimate(table: &LakeTable, partitions: PartitionSet) -> Res
         bytes,
         files,
         partitions: selected.len(),
-        total_partitions: partitions.table_partitions as usize,
+        total_partitions: partitions.table_partitions as usize + usize::from(partitions.is_uncounted),
         columns: (0..table.columns().len()).map(column).collect::<Result<_>>()?,
     })
 }

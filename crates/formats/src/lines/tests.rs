@@ -1,6 +1,6 @@
 use bytes::Bytes;
 use owlake_base::ErrorCode;
-use owlake_catalog::{HiveColumn, SqliteCatalog, Table};
+use owlake_catalog::{HiveColumn, StoredCatalog, Table};
 use owlake_storage::{Location, Storage, StoredFile};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -155,7 +155,7 @@ fn damaged_files_never_panic() {
     let (home, mut random) = (tempfile::tempdir().unwrap(), StdRng::seed_from_u64(3));
     let scans = ScanContext::new(
         Storage::new().metered(),
-        Arc::new(SqliteCatalog::open(home.path()).unwrap()),
+        Arc::new(StoredCatalog::open(home.path()).unwrap()),
         Default::default(),
     );
     let location = Location::parse("/table/file").unwrap();

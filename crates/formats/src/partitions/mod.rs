@@ -10,7 +10,7 @@ use std::sync::Arc;
 use datafusion_expr::Expr;
 use itertools::Itertools;
 use owlake_base::{Dialect, Result};
-use owlake_catalog::{DataSize, PartitionFilter, PartitionTotals, StorageDescriptor};
+use owlake_catalog::{PartitionFilter, StorageDescriptor};
 use owlake_storage::{Location, StoredFile};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -32,6 +32,8 @@ pub(crate) struct PartitionSet {
     /// Sorted by folder.
     pub selected: Vec<Arc<ScanPartition>>,
     pub table_partitions: u64,
+    /// Whether the table may have more: an outside metastore only tells of those that were asked for.
+    pub is_uncounted: bool,
     /// As far as the catalog knows.
     pub table_files: u64,
 }
@@ -152,15 +154,14 @@ async fn load(table: &LakeTable, filter: &PartitionFilter) -> Result<PartitionSe
         let may_be_file = definition.dialect == Dialect::Redshift && location != table.folder;
         let manifest = (may_be_file && table.store().head(&location).await?.is_some()).then_some(location);
         let selected = vec![Arc::new(ScanPartition { manifest, ..ScanPartition::at(table.folder.clone()) })];
-        return Ok(PartitionSet { selected, table_partitions: 1, table_files: 0 });
+        return Ok(PartitionSet { selected, table_partitions: 1, table_files: 0, is_uncounted: false });
     }
     let catalog = table
         .scans
         .catalog
         .as_ref()
         .ok_or_else(|| owlake_base::error!(GenericInternalError, "A worker has no catalog"))?;
-    let PartitionTotals { partitions: table_partitions, size: DataSize { files: table_files, .. }, .. } =
-        catalog.partition_totals(definition).await?;
+    let totals = catalog.partition_totals(definition).await?;
     let mut partitions = Vec::new();
     for partition in catalog.partitions(definition, filter).await? {
         let location = Location::parse(&partition.location)?;
@@ -179,6 +180,9 @@ async fn load(table: &LakeTable, filter: &PartitionFilter) -> Result<PartitionSe
         files_before = placed.files_through();
         Arc::new(placed)
     };
+    let (table_partitions, table_files) =
+        totals.map_or((partitions.len() as u64, 0), |it| (it.partitions, it.size.files));
+    let is_uncounted = totals.is_none() && !filter.conditions.is_empty();
     let selected = partitions.into_iter().sorted_by(|left, right| left.folder.cmp(&right.folder)).map(place).collect();
-    Ok(PartitionSet { selected, table_partitions, table_files })
+    Ok(PartitionSet { selected, table_partitions, is_uncounted, table_files })
 }

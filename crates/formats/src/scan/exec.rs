@@ -234,7 +234,8 @@ impl DisplayAs for ScanExec {
         write!(f, "Scan {}: columns [{}]", self.table_name(), columns.format(", "))?;
         if !table.key_columns().is_empty() {
             let partitions = &description.partitions;
-            write!(f, ", {} of {} partitions", partitions.selected.len(), partitions.table_partitions)?;
+            let total = (!partitions.is_uncounted).then(|| format!(" of {}", partitions.table_partitions));
+            write!(f, ", {}{} partitions", partitions.selected.len(), total.unwrap_or_default())?;
         }
         for (label, stages) in [
             ("partition filter", &[Stage::Partition][..]),

@@ -105,7 +105,7 @@ impl Finder {
     fn explain_emptiness(&self) {
         let Scan { table, description, counters, .. } = &*self.scan;
         let name = table.table.qualified_name();
-        if description.partitions.table_partitions == 0 {
+        if description.partitions.table_partitions == 0 && !description.partitions.is_uncounted {
             table.scans.warn(format!(
                 "Table {name} has no partitions, so it has no rows. \
                  Register them with MSCK REPAIR TABLE {name} or ALTER TABLE {name} ADD PARTITION."

@@ -7,6 +7,7 @@ use datafusion_expr::Expr;
 use datafusion_physical_expr::expressions::DynamicFilterPhysicalExpr;
 use owlake_base::Result;
 use owlake_catalog::Table;
+use owlake_storage::Role;
 use serde::{Deserialize, Serialize};
 
 use super::exec::Scan;
@@ -20,6 +21,7 @@ use crate::{LakeTable, ScanContext, TableColumn};
 #[derive(Serialize, Deserialize)]
 pub struct PortableScan {
     table: Arc<Table>,
+    role: Option<Role>,
     columns: Vec<TableColumn>,
     selections: BTreeMap<usize, Selection>,
     description: ScanDescription,
@@ -33,6 +35,7 @@ impl ScanExec {
         description.partitions.selected.retain(|_| with_partitions);
         PortableScan {
             table: table.table.clone(),
+            role: table.store().role().cloned(),
             columns: table.columns().to_vec(),
             selections: table.selections.clone(),
             description,
@@ -61,7 +64,7 @@ impl ScanExec {
 
 impl PortableScan {
     pub fn open(self, conditions: Vec<Expr>, scans: Arc<ScanContext>) -> Result<ScanExec> {
-        let table = LakeTable::new(self.table, scans)?.with_columns(self.columns, self.selections);
+        let table = LakeTable::new(self.table, scans.as_role(self.role))?.with_columns(self.columns, self.selections);
         table.scans.update_plan(&table.folder, |plan| *plan = self.plan);
         Ok(ScanExec::new(table, self.description, conditions))
     }

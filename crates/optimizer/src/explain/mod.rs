@@ -170,8 +170,10 @@ fn scan_of(operator: &Description) -> Option<&ScanExec> {
 fn reading(operator: &Description) -> Option<String> {
     let figures = scan_of(operator)?.figures();
     let reused = (figures.files_reused > 0).then(|| format!(", {} reused", figures.files_reused));
-    let partitions =
-        figures.partitions_total.map(|total| format!("{} of {total} partitions, ", figures.partitions_read));
+    let partitions = figures.partitions_total.map(|total| match figures.has_uncounted_partitions {
+        true => format!("{} partitions, ", figures.partitions_read),
+        false => format!("{} of {total} partitions, ", figures.partitions_read),
+    });
     Some(format!(
         "read {}{} of {} files{}, {} scanned, {} fetched",
         partitions.unwrap_or_default(),

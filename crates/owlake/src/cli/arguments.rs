@@ -10,7 +10,9 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use itertools::Itertools;
 use owlake_base::Dialect;
 use owlake_catalog::DEFAULT_DATABASE;
-use owlake_engine::{AlertDestinations, CacheSettings, Caps, Location, Mode, Prices, Rule, SessionOptions, Settings};
+use owlake_engine::{
+    AlertDestinations, CacheSettings, Caps, Location, MetastoreAddress, Mode, Prices, Rule, SessionOptions, Settings,
+};
 use owlake_syntax::ddl::{quote_name, quote_string};
 use strum::VariantNames;
 
@@ -112,6 +114,12 @@ pub struct EngineArguments {
     /// The folder for the catalog, history and caches [default: owlake in the platform's data folder]
     #[arg(long, global = true, env = "OWLAKE_HOME", value_name = "DIR")]
     home: Option<PathBuf>,
+    /// Take databases and tables from glue, glue:CATALOG_ID or a Hive metastore at thrift://HOST:PORT
+    #[arg(long, global = true, env = "OWLAKE_METASTORE", value_name = "ADDRESS")]
+    metastore: Option<MetastoreAddress>,
+    /// Share the catalog, history and ledger in the database at postgres://USER:PASSWORD@HOST:PORT/NAME
+    #[arg(long, global = true, env = "OWLAKE_CATALOG_URL", hide_env_values = true, value_name = "URL")]
+    catalog_url: Option<String>,
     /// Memory for running queries, such as 512MiB [default: 70% of the machine's]
     #[arg(long, global = true, env = "OWLAKE_MEMORY_LIMIT", value_name = "SIZE", value_parser = memory_limit)]
     memory_limit: Option<u64>,
@@ -231,6 +239,10 @@ impl EngineArguments {
                 state_location: self.state_location,
             },
             home,
+            // Parsed here, since clap would print a bad one with its password.
+            catalog_url: (self.catalog_url.map(|url| url.parse()).transpose())
+                .map_err(|cause| Failure::Usage(format!("--catalog-url is not valid: {cause}")))?,
+            metastore: self.metastore,
             allowed_paths: None,
             memory_limit: self.memory_limit,
             threads: self.threads.and_then(NonZeroUsize::new),

@@ -22,7 +22,9 @@ pub fn describe(record: &QueryRecord, ending: Ending) -> String {
     let mut parts = vec![format!("{opening} {:.3} s", record.elapsed_micros as f64 / 1e6)];
     let has_scans = !record.scans.is_empty();
     let requests = cost.requests();
-    if cost.partitions_total > 0 {
+    if cost.has_uncounted_partitions {
+        parts.push(count(cost.partitions_read, "partition"));
+    } else if cost.partitions_total > 0 {
         parts.push(format!("{} of {}", HumanCount(cost.partitions_read), count(cost.partitions_total, "partition")));
     }
     if has_scans {

@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Server;
 use super::metrics::Metrics;
-use super::wire::{Call, Fault, FaultKind, Service, respond};
+use super::wire::{self, Call, Fault, FaultKind, Service, respond};
 
 /// A batch of 100 partitions, each with a thousand columns, takes about half of this.
 const MAX_BODY_BYTES: usize = 16 << 20;
@@ -112,10 +112,10 @@ async fn call(State(server): State<Arc<Server>>, request: Request) -> Response {
     };
     let fault = reply.as_ref().err();
     let known = if fault.is_some_and(|fault| fault.kind == FaultKind::UnknownOperation) { "" } else { &operation };
-    let outcome = fault.map_or("ok", |fault| fault.name(service));
+    let outcome = fault.map_or("ok", |fault| wire::fault_name(fault, service));
     server.metrics.count_request(service.into(), known, outcome);
     match fault {
-        Some(fault) if fault.is_worth_logging() => {
+        Some(fault) if wire::is_worth_logging(fault) => {
             tracing::warn!(%service, operation, outcome, reason = fault.message, "Request refused");
         }
         _ => tracing::debug!(%service, operation = known, outcome, "Request"),

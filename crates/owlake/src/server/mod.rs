@@ -27,7 +27,7 @@ pub use self::wire::{AccessKey, Guard};
 use self::wire::{Call, Reply, Service};
 
 /// It appears in ARNs and as the catalog's id.
-const ACCOUNT: &str = "000000000000";
+const ACCOUNT: &str = owlake_metastores::glue::shapes::ACCOUNT;
 
 pub struct Server {
     engine: Arc<Engine>,

@@ -33,7 +33,7 @@ static CLAIM_SLOTS: Semaphore = Semaphore::const_new(s3::MAX_REQUESTS_IN_FLIGHT)
 /// One statement's use of the cache.
 #[derive(Debug)]
 pub(crate) struct ByteCache {
-    folder: Arc<BoundedFolder>,
+    pub(super) folder: Arc<BoundedFolder>,
     s3: Arc<s3::Session>,
     added_bytes: AtomicU64,
     is_unwritable: AtomicBool,

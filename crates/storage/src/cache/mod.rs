@@ -52,7 +52,7 @@ pub(crate) struct Caches {
 #[derive(Debug)]
 pub(crate) struct StatementCaches {
     pub bytes: Arc<ByteCache>,
-    pub state: SavedState,
+    pub state: Arc<SavedState>,
     pub trouble: Arc<Trouble>,
 }
 
@@ -80,7 +80,7 @@ impl Caches {
             }
         };
         let bytes = Arc::new(ByteCache::new(self.bytes.clone(), s3.clone(), trouble.clone()));
-        StatementCaches { bytes, state, trouble }
+        StatementCaches { bytes, state: Arc::new(state), trouble }
     }
 
     pub async fn contents(&self, store: &Store) -> Result<Vec<CacheContents>> {
@@ -113,6 +113,14 @@ impl Caches {
             }
         }
         Ok(())
+    }
+}
+
+impl StatementCaches {
+    /// The same, fetching files through another session.
+    pub fn through(&self, s3: &Arc<s3::Session>) -> Self {
+        let bytes = Arc::new(ByteCache::new(self.bytes.folder.clone(), s3.clone(), self.trouble.clone()));
+        Self { bytes, state: self.state.clone(), trouble: self.trouble.clone() }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The AWS credential chain, in the form that `object_store` signs with.
+//! The AWS credential chain, or a role that it assumes, in the form that `object_store` signs with.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -7,11 +7,13 @@ use async_trait::async_trait;
 use aws_config::default_provider::credentials::DefaultCredentialsChain;
 use aws_config::environment::EnvironmentVariableCredentialsProvider;
 use aws_config::provider_config::ProviderConfig;
-use aws_config::{BehaviorVersion, Region};
+use aws_config::sts::AssumeRoleProvider;
+use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::ProvideCredentials;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
+use aws_types::sdk_config::SharedHttpClient;
 use object_store::CredentialProvider;
 use object_store::aws::AwsCredential;
 use owlake_base::{Error, Result, error};
@@ -26,11 +28,18 @@ const RENEWAL_MARGIN: Duration = Duration::from_secs(300);
 const MAX_AGE: Duration = Duration::from_secs(900);
 /// Even a failure is kept this long, so that the requests waiting for it do not each ask again.
 const MIN_AGE: Duration = Duration::from_secs(2);
+const STS_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Debug)]
 pub(super) struct CredentialChain {
-    region: Region,
+    source: Source,
     current: Mutex<Option<Lease>>,
+}
+
+#[derive(Debug)]
+enum Source {
+    Own(Region),
+    Role { arn: String, assumed_by: Arc<CredentialChain>, config: Box<SdkConfig> },
 }
 
 #[derive(Debug)]
@@ -42,7 +51,18 @@ struct Lease {
 
 impl CredentialChain {
     pub fn new(region: Region) -> Self {
-        Self { region, current: Mutex::default() }
+        Self { source: Source::Own(region), current: Mutex::default() }
+    }
+
+    /// Nothing is asked of STS until the credentials are first needed.
+    pub fn assume(self: Arc<Self>, arn: &str, config: &SdkConfig) -> Arc<Self> {
+        let source = Source::Role { arn: arn.to_owned(), assumed_by: self, config: Box::new(config.clone()) };
+        Arc::new(Self { source, current: Mutex::default() })
+    }
+
+    pub async fn credentials(&self) -> Result<Credentials> {
+        let key = self.with_lease(|lease| lease.credential.clone()).await?;
+        Ok(Credentials::new(&key.key_id, &key.secret_key, key.token.clone(), None, "chain"))
     }
 
     /// Whom the credentials stand for.
@@ -60,7 +80,11 @@ impl CredentialChain {
     }
 
     async fn lease(&self) -> Lease {
-        match self.load().await {
+        let loaded = match &self.source {
+            Source::Own(region) => own_credentials(region).await.map_err(|cause| explain(&cause)),
+            Source::Role { arn, assumed_by, config } => Box::pin(role_credentials(arn, assumed_by, config)).await,
+        };
+        match loaded {
             Ok((credentials, principal)) => {
                 let remaining = |expiry: SystemTime| expiry.duration_since(SystemTime::now()).unwrap_or_default();
                 let age = credentials.expiry().map_or(MAX_AGE, |end| remaining(end).saturating_sub(RENEWAL_MARGIN));
@@ -76,25 +100,9 @@ impl CredentialChain {
                 }
             }
             Err(cause) => {
-                Lease { credential: Err(explain(&cause)), principal: String::new(), renew_at: Instant::now() + MIN_AGE }
+                Lease { credential: Err(cause), principal: String::new(), renew_at: Instant::now() + MIN_AGE }
             }
         }
-    }
-
-    async fn load(&self) -> Result<(Credentials, String), CredentialsError> {
-        // The chain starts with the environment too, but building it loads the system's TLS roots.
-        if let Ok(credentials) = EnvironmentVariableCredentialsProvider::new().provide_credentials().await {
-            let principal = principal::of_environment(&credentials);
-            return Ok((credentials, principal));
-        }
-        let client = aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring));
-        let config = ProviderConfig::without_region()
-            .with_behavior_version(Some(BehaviorVersion::latest()))
-            .with_http_client(client.build_https());
-        let chain = DefaultCredentialsChain::builder().configure(config).region(self.region.clone()).build().await;
-        let credentials = chain.provide_credentials().await?;
-        let principal = principal::of_chain(&credentials).await;
-        Ok((credentials, principal))
     }
 }
 
@@ -106,6 +114,41 @@ impl CredentialProvider for CredentialChain {
         let credential = self.with_lease(|lease| lease.credential.clone()).await;
         credential.map_err(|cause| object_store::Error::Generic { store: "S3", source: Box::new(cause) })
     }
+}
+
+async fn own_credentials(region: &Region) -> Result<(Credentials, String), CredentialsError> {
+    // The chain starts with the environment too, but building it loads the system's TLS roots.
+    if let Ok(credentials) = EnvironmentVariableCredentialsProvider::new().provide_credentials().await {
+        let principal = principal::of_environment(&credentials);
+        return Ok((credentials, principal));
+    }
+    let config = ProviderConfig::without_region()
+        .with_behavior_version(Some(BehaviorVersion::latest()))
+        .with_http_client(http_client());
+    let chain = DefaultCredentialsChain::builder().configure(config).region(region.clone()).build().await;
+    let credentials = chain.provide_credentials().await?;
+    let principal = principal::of_chain(&credentials).await;
+    Ok((credentials, principal))
+}
+
+async fn role_credentials(
+    arn: &str,
+    assumed_by: &CredentialChain,
+    config: &SdkConfig,
+) -> Result<(Credentials, String)> {
+    let config = config.to_builder().http_client(http_client()).build();
+    let role = AssumeRoleProvider::builder(arn).session_name("owlake").configure(&config);
+    let role = role.build_from_provider(assumed_by.credentials().await?).await;
+    let refused = |cause: String| error!(PermissionDenied, "the role {arn} could not be assumed: {cause}");
+    match tokio::time::timeout(STS_TIMEOUT, role.provide_credentials()).await {
+        Ok(Ok(credentials)) => Ok((credentials, format!("role {arn}"))),
+        Ok(Err(cause)) => Err(refused(root_cause(&cause).to_string())),
+        Err(_) => Err(refused(format!("STS gave no answer in {} seconds", STS_TIMEOUT.as_secs()))),
+    }
+}
+
+fn http_client() -> SharedHttpClient {
+    aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring)).build_https()
 }
 
 /// The signer panics on what cannot be a header, such as a key pasted with its line ending.

@@ -10,7 +10,7 @@ mod service;
 mod session;
 mod transport;
 
-pub use calls::{Answer, AwsService, Post};
+pub use calls::{Answer, AwsService, Caller, Post};
 pub(crate) use failure::placed;
 pub(crate) use service::{LazyService, MAX_REQUESTS_IN_FLIGHT};
 pub(crate) use session::{Scope, Session};

@@ -19,6 +19,7 @@ use tokio::sync::{OnceCell, Semaphore, oneshot};
 use url::Url;
 
 use super::credentials::CredentialChain;
+use crate::Role;
 
 /// Enough to hide S3's latency, and few enough that a small server's queue of new connections does not overflow.
 pub(crate) const MAX_REQUESTS_IN_FLIGHT: usize = 96;
@@ -40,6 +41,10 @@ const FALLBACK_REGION: Region = Region::from_static("us-east-1");
 pub(crate) struct LazyService(OnceCell<Arc<Service>>);
 
 impl LazyService {
+    pub(crate) async fn has_sts(&self) -> Result<bool> {
+        Ok(self.get().await?.has_sts())
+    }
+
     pub(super) async fn get(&self) -> Result<&Arc<Service>> {
         self.0.get_or_try_init(|| async { Box::pin(Service::start()).await.map(Arc::new) }).await
     }
@@ -57,7 +62,8 @@ pub(super) struct Service {
     pub config: SdkConfig,
     other_http: OnceCell<reqwest::Client>,
     bucket_regions: Mutex<HashMap<String, String>>,
-    pub credentials: Arc<CredentialChain>,
+    own_credentials: Arc<CredentialChain>,
+    roles: Mutex<HashMap<Role, Arc<CredentialChain>>>,
 }
 
 impl Service {
@@ -89,7 +95,8 @@ impl Service {
             runtime,
             _stop_runtime,
             endpoint,
-            credentials: Arc::new(CredentialChain::new(default_region.clone())),
+            roles: Mutex::default(),
+            own_credentials: Arc::new(CredentialChain::new(default_region.clone())),
             default_region,
             config,
             other_http: OnceCell::new(),
@@ -104,12 +111,27 @@ impl Service {
         self.other_http.get_or_try_init(build).await
     }
 
-    pub fn client_builder(&self, bucket: &str) -> AmazonS3Builder {
+    /// A store other than AWS's has no STS, unless an endpoint is given for that service in particular.
+    pub fn has_sts(&self) -> bool {
+        let endpoint = |id| configured_endpoint(&self.config, id).ok().flatten();
+        self.endpoint.is_none()
+            || endpoint("STS") != endpoint("no service")
+            || std::env::var_os("AWS_ENDPOINT_URL_STS").is_some()
+    }
+
+    pub fn credentials(&self, role: Option<&Role>) -> Arc<CredentialChain> {
+        let own = self.own_credentials.clone();
+        let Some(role) = role.filter(|_| self.has_sts()) else { return own };
+        let chain = || role.arns().fold(own, |chain, arn| chain.assume(arn, &self.config));
+        self.roles.lock().entry(role.clone()).or_insert_with(chain).clone()
+    }
+
+    pub fn client_builder(&self, bucket: &str, role: Option<&Role>) -> AmazonS3Builder {
         let known_region = self.bucket_regions.lock().get(bucket).cloned();
         let builder = AmazonS3Builder::new()
             .with_bucket_name(bucket)
             .with_region(known_region.unwrap_or_else(|| self.default_region.to_string()))
-            .with_credentials(self.credentials.clone())
+            .with_credentials(self.credentials(role))
             .with_retry(RETRIES);
         match &self.endpoint {
             Some(endpoint) => builder.with_endpoint(endpoint.as_str()),

@@ -22,7 +22,7 @@ use super::failure::{Refusal, explain, placed};
 use super::service::{LazyService, Service};
 use super::transport::{Attempts, Transport};
 use crate::meter::{Meter, Repeats};
-use crate::{ListPage, ListRequest, Location, StoredFile};
+use crate::{ListPage, ListRequest, Location, Role, StoredFile};
 
 /// A finished query waits no longer than this to count a request that S3 has not answered.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -31,6 +31,7 @@ const SETTLE_TIMEOUT: Duration = Duration::from_secs(1);
 pub(crate) struct Session {
     service: Arc<LazyService>,
     meter: Arc<Meter>,
+    pub role: Option<Role>,
     clients: Mutex<HashMap<String, AmazonS3>>,
     scope: OnceCell<Scope>,
     /// What `settle` waits for.
@@ -50,6 +51,7 @@ impl Session {
         Self {
             service,
             meter,
+            role: None,
             clients: Mutex::default(),
             scope: OnceCell::new(),
             tasks: TaskTracker::new(),
@@ -57,11 +59,18 @@ impl Session {
         }
     }
 
+    /// One that counts and ends with this one.
+    pub fn as_role(&self, role: Option<Role>) -> Self {
+        let (tasks, ended) = (self.tasks.clone(), self.ended.clone());
+        Self { role, tasks, ended, ..Self::new(self.service.clone(), self.meter.clone()) }
+    }
+
     pub async fn scope(&self) -> Result<&Scope> {
         let find = || async {
             let service = self.service.get().await?.clone();
             let endpoint = service.endpoint.as_ref().map_or_else(|| "aws".to_owned(), ToString::to_string);
-            let principal = self.spawn(async move { service.credentials.principal().await }).await??;
+            let credentials = service.credentials(self.role.as_ref());
+            let principal = self.spawn(async move { credentials.principal().await }).await??;
             Ok(Scope { endpoint, principal })
         };
         self.scope.get_or_try_init(find).await
@@ -141,7 +150,7 @@ impl Session {
             return Ok(client.clone());
         }
         let transport = Transport::new(service.clone(), self.meter.clone(), self.tasks.clone());
-        let client = service.client_builder(bucket).with_http_connector(transport).build()?;
+        let client = service.client_builder(bucket, self.role.as_ref()).with_http_connector(transport).build()?;
         clients.insert(bucket.to_owned(), client.clone());
         Ok(client)
     }

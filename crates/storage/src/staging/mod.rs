@@ -28,7 +28,7 @@ const CONTENT_TYPE: &str = "application/octet-stream";
 
 #[derive(Debug)]
 pub struct Staging {
-    store: Store,
+    pub store: Store,
     /// Whether anyone may be reading the folder. If not, a small file is sent at once, which takes one request.
     has_readers: bool,
     state: Mutex<State>,

@@ -56,8 +56,10 @@ struct LoadStream(Arc<Load>);
 
 impl Statement {
     pub(super) async fn copy(&self, copy: Copy) -> Result<u64> {
-        let Copy { table, column_names, source, options } = copy;
-        options.value("IAM_ROLE").into_iter().for_each(|role| self.note_unused_role(role));
+        self.as_stated_role(copy.options.value("IAM_ROLE")).await?.load_files(copy).await
+    }
+
+    async fn load_files(&self, Copy { table, column_names, source, options }: Copy) -> Result<u64> {
         let mut claimed = self.claim_table(&table, "COPY", Intent::Append).await?;
         let is_loaded =
             |column: &LocalColumn| options.has("EXPLICIT_IDS") || column.identity.is_none_or(|it| it.takes_values);

@@ -83,7 +83,12 @@ impl Objects {
                 .filter(|(name, _)| **name != key)
                 .map(|(name, it)| (name.name.clone(), it.owner.clone(), Some(it.clone()), None));
             let external = match alias {
-                Some(alias) => statement.session.engine.catalog.tables(&alias.database).await?,
+                Some(alias) => {
+                    // One metastore that is down must not hide every other schema.
+                    let tables = statement.session.engine.catalog.tables(&statement.database_behind(alias)?).await;
+                    let unlisted = |cause| statement.warn(format!("Schema '{}' is shown empty. {cause}", key.database));
+                    tables.map_err(unlisted).unwrap_or_default()
+                }
                 None => Vec::new(),
             };
             let schema_oid = oid(&key);

@@ -78,7 +78,7 @@ pub(super) fn project(
         }
     }
     selected.sort_by(|left, right| left.folder.cmp(&right.folder));
-    Ok(PartitionSet { selected, table_partitions, table_files: 0 })
+    Ok(PartitionSet { selected, table_partitions, table_files: 0, is_uncounted: false })
 }
 
 /// The values of one key that its own conditions leave.

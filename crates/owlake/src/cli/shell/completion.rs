@@ -92,14 +92,14 @@ fn quoted_if_needed(name: String) -> String {
 
 #[cfg(test)]
 mod tests {
-    use owlake_catalog::{Database, HiveColumn, SqliteCatalog, Table};
+    use owlake_catalog::{Database, HiveColumn, Metastore, StoredCatalog, Table};
 
     use super::*;
 
     /// Completes at the `|` in `text`.
     async fn offers(text: &str) -> Vec<String> {
         let home = tempfile::tempdir().unwrap();
-        let catalog = SqliteCatalog::open(home.path()).unwrap();
+        let catalog = StoredCatalog::open(home.path()).unwrap();
         catalog.create_database(Database { name: "shop".into(), ..Database::default() }).await.unwrap();
         for (database, name, column) in [("default", "visits", "visitor id"), ("shop", "orders", "order_total")] {
             let mut table = Table { database: database.into(), name: name.into(), ..Table::default() };

@@ -1,12 +1,11 @@
 use chrono::Utc;
 use owlake_catalog::{Catalog, Database, existing_database};
 use owlake_engine::is_system_database;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::shapes::{extras_of, with_extras};
+use super::shapes::{describe_database as describe, read_database};
 use super::{PAGE_SIZE, name};
-use crate::server::ACCOUNT;
-use crate::server::wire::{Fault, Input, Paging, Reply, done, epoch_seconds};
+use crate::server::wire::{Fault, Input, Paging, Reply, done};
 
 pub(super) async fn create(catalog: &dyn Catalog, mut input: Input) -> Reply {
     catalog.create_database(read(input.required("DatabaseInput")?)?).await?;
@@ -37,30 +36,11 @@ pub(super) async fn delete(catalog: &dyn Catalog, mut input: Input) -> Reply {
     done()
 }
 
-fn read(mut input: Input) -> Result<Database, Fault> {
+fn read(input: Input) -> Result<Database, Fault> {
     input.refuse(&["TargetDatabase", "FederatedDatabase"])?;
-    let name = name(&mut input, "Name")?;
-    if is_system_database(&name) || name.contains(char::is_control) {
-        return Err(Fault::invalid(format!("A database cannot be named {name:?}")));
+    let database = read_database(input)?;
+    if is_system_database(&database.name) || database.name.contains(char::is_control) {
+        return Err(Fault::invalid(format!("A database cannot be named {:?}", database.name)));
     }
-    Ok(Database {
-        name,
-        comment: input.optional("Description")?,
-        location: input.optional::<String>("LocationUri")?.filter(|location| !location.is_empty()),
-        parameters: input.or_default("Parameters")?,
-        created_at: Utc::now(),
-        extras: extras_of(input),
-    })
-}
-
-fn describe(database: Database) -> Value {
-    let described = json!({
-        "Name": database.name,
-        "Description": database.comment,
-        "LocationUri": database.location,
-        "Parameters": database.parameters,
-        "CreateTime": epoch_seconds(database.created_at),
-        "CatalogId": ACCOUNT,
-    });
-    with_extras(described, &database.extras)
+    Ok(Database { created_at: Utc::now(), ..database })
 }

@@ -6,20 +6,19 @@ mod indexes;
 mod partition_listing;
 mod partitions;
 mod search;
-mod shapes;
 mod tables;
 mod versions;
-mod views;
 
 use std::sync::Arc;
 
 use owlake_catalog::{Catalog, Table, existing_table};
+pub(super) use owlake_metastores::glue::shapes::table_type;
+use owlake_metastores::glue::shapes::{self, name};
 use serde_json::{Value, json};
 
 pub(super) use self::search::table_page;
-pub(super) use self::shapes::table_type;
 use super::ACCOUNT;
-use super::wire::{Fault, Input, Reply, Service};
+use super::wire::{Fault, Input, Reply, Service, fault_name};
 
 /// Of databases, tables and versions.
 const PAGE_SIZE: u32 = 100;
@@ -67,11 +66,6 @@ pub async fn answer(catalog: &dyn Catalog, operation: &str, mut input: Input) ->
     }
 }
 
-/// Glue folds the names of databases, tables and columns.
-fn name(input: &mut Input, member: &str) -> Result<String, Fault> {
-    input.text(member, 1..=255).map(|name| name.to_lowercase())
-}
-
 /// The one that `DatabaseName` and `TableName` name.
 async fn named_table(catalog: &dyn Catalog, input: &mut Input) -> Result<Arc<Table>, Fault> {
     Ok(existing_table(catalog, &name(input, "DatabaseName")?, &name(input, "TableName")?).await?)
@@ -81,7 +75,7 @@ async fn named_table(catalog: &dyn Catalog, input: &mut Input) -> Result<Arc<Tab
 fn batch_reply(outcomes: impl IntoIterator<Item = (Value, Result<(), Fault>)>) -> Reply {
     let errors = outcomes.into_iter().filter_map(|(mut item, outcome)| {
         let fault = outcome.err()?;
-        item["ErrorDetail"] = json!({"ErrorCode": fault.name(Service::Glue), "ErrorMessage": fault.message});
+        item["ErrorDetail"] = json!({"ErrorCode": fault_name(&fault, Service::Glue), "ErrorMessage": fault.message});
         Some(item)
     });
     Ok(json!({"Errors": Value::from_iter(errors)}))

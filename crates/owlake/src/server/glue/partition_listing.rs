@@ -5,7 +5,7 @@ use owlake_catalog::{Catalog, Partition};
 
 use super::expression::Condition;
 use super::named_table;
-use super::partitions::describe;
+use super::shapes::describe_partition as describe;
 use crate::server::wire::{Fault, Input, Paging, Reply};
 
 const MAX_PAGE: u32 = 1000;

@@ -1,12 +1,11 @@
 //! Partitions that a client names by their values, alone or in a batch.
 
 use itertools::Itertools;
-use owlake_catalog::{Catalog, Partition, StorageDescriptor, Table, partition_name};
+use owlake_catalog::{Catalog, Partition, Table};
 use serde_json::{Value, json};
 
-use super::shapes::{describe_storage, read_storage};
+use super::shapes::{describe_partition as describe, read_partition as read};
 use super::{batch_reply, named_table};
-use crate::server::ACCOUNT;
 use crate::server::wire::{Fault, Input, Reply, done};
 
 const MAX_CREATED: usize = 100;
@@ -71,42 +70,6 @@ pub(super) async fn delete_batch(catalog: &dyn Catalog, mut input: Input) -> Rep
     catalog.drop_partitions(&table, found.clone()).await?;
     let absent = named.iter().filter(|values| !found.contains(values));
     batch_reply(absent.map(|values| (json!({"PartitionValues": values}), Err(missing(&table, values)))))
-}
-
-pub(super) fn describe(table: &Table, partition: Partition, with_columns: bool) -> Value {
-    let mut storage = describe_storage(partition.storage.as_deref().unwrap_or(&table.storage));
-    storage["Location"] = json!(partition.location);
-    if !with_columns {
-        storage["Columns"].take();
-    }
-    json!({
-        "Values": partition.values,
-        "DatabaseName": table.database,
-        "TableName": table.name,
-        "CatalogId": ACCOUNT,
-        "StorageDescriptor": storage,
-        "Parameters": partition.parameters,
-    })
-}
-
-fn read(table: &Table, mut input: Input) -> Result<Partition, Fault> {
-    let values: Vec<String> = input.required("Values")?;
-    let mut storage = read_storage(input.or_default("StorageDescriptor")?)?;
-    let mut location = std::mem::replace(&mut storage.location, table.storage.location.clone());
-    if location.is_empty() {
-        location =
-            format!("{}/{}", storage.location.trim_end_matches('/'), partition_name(&table.partition_keys, &values));
-    }
-    // One that names no format has its table's.
-    let storage = Some(storage).filter(|storage| *storage != table.storage && !storage.serde.is_empty());
-    let own = |storage: StorageDescriptor| Box::new(StorageDescriptor { location: String::new(), ..storage });
-    Ok(Partition {
-        values,
-        location,
-        storage: storage.map(own),
-        parameters: input.or_default("Parameters")?,
-        size: None,
-    })
 }
 
 async fn replace(catalog: &dyn Catalog, table: &Table, values: Vec<String>, new: Input) -> Result<(), Fault> {

@@ -10,6 +10,9 @@ const MAX_BATCH: usize = 100;
 pub(super) async fn create(catalog: &dyn Catalog, mut input: Input) -> Reply {
     input.refuse(&["OpenTableFormatInput"])?;
     let mut table = read_table(&name(&mut input, "DatabaseName")?, input.required("TableInput")?, None)?;
+    if table.name.contains(|letter: char| letter == '$' || letter.is_control()) {
+        return Err(Fault::invalid("A table's name cannot hold a '$' or a control character"));
+    }
     for index in input.or_default::<Vec<Input>>("PartitionIndexes")? {
         indexes::add(&mut table, index)?;
     }

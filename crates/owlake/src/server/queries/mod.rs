@@ -123,6 +123,7 @@ impl Server {
                 None => Err(Fault::new(FaultKind::Overloaded, format!("{reason}. Try again later"))),
             };
         };
+        queries.presence.renew(self.catalog()).await?;
         record.server.clone_from(&queries.presence.id);
         let (id, cancellation) = (record.id.clone(), queries.interruption.child_token());
         let live = Arc::new(Live { record: watch::Sender::new(record.clone()), cancellation });
@@ -162,7 +163,7 @@ impl Server {
             found.ok_or_else(|| Fault::with_code("QUERY_EXECUTION_NOT_FOUND", missing()))
         };
         let record = find().await?;
-        if record.state.has_ended() || self.queries.presence.is_other_running(&record.server) {
+        if record.state.has_ended() || self.queries.presence.is_other_running(&record.server, self.catalog()).await? {
             return Ok(record);
         }
         // Its server may have ended it and stopped since we looked.
@@ -177,7 +178,7 @@ impl Server {
     pub(super) async fn stop(&self, id: &str, patience: Duration) -> Result<(), Fault> {
         let live = self.queries.live(id).inspect(|live| live.cancellation.cancel());
         if !self.execution(id, patience).await?.state.has_ended() && live.is_none() {
-            return Err(Fault::invalid("Another server on the same home runs this query. Stop it through that one"));
+            return Err(Fault::invalid("Another server runs this query. Stop it through that one"));
         }
         Ok(())
     }

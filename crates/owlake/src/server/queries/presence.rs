@@ -5,12 +5,16 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use owlake_base::{Result, error};
+use owlake_catalog::{Catalog, Lock, LockMode};
+use tokio::sync::Mutex;
 use uuid::Uuid;
 
 pub(super) struct Presence {
     pub id: String,
     folder: PathBuf,
     _lock: File,
+    /// For servers with other homes.
+    shared_lock: Mutex<Option<Box<dyn Lock>>>,
 }
 
 impl Presence {
@@ -28,11 +32,22 @@ impl Presence {
             file.lock().map(|()| file)
         };
         let lock = lock().map_err(|cause| error!(HiveFilesystemError, "Can't lock {}: {cause}", folder.display()))?;
-        Ok(Self { id, folder, _lock: lock })
+        Ok(Self { id, folder, _lock: lock, shared_lock: Mutex::default() })
     }
 
-    pub fn is_other_running(&self, id: &str) -> bool {
-        id != self.id && is_locked(&self.folder.join(id))
+    /// Before each query, since the lock ends if the catalog's database restarts.
+    pub async fn renew(&self, catalog: &dyn Catalog) -> Result<()> {
+        let mut lock = self.shared_lock.lock().await;
+        if catalog.is_shared() && lock.as_ref().is_none_or(|lock| lock.is_lost()) {
+            *lock = catalog.try_lock("server", &self.id, LockMode::Exclusive).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn is_other_running(&self, id: &str, catalog: &dyn Catalog) -> Result<bool> {
+        Ok(id != self.id
+            && (is_locked(&self.folder.join(id))
+                || (catalog.is_shared() && catalog.try_lock("server", id, LockMode::Shared).await?.is_none())))
     }
 }
 

@@ -6,14 +6,15 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Reply, Service};
+use super::{Reply, Service, fault_name, fault_status};
 
 const STS_NAMESPACE: &str = "https://sts.amazonaws.com/doc/2011-06-15/";
 const REDSHIFT_NAMESPACE: &str = "http://redshift.amazonaws.com/doc/2012-12-01/";
 
 pub fn respond(service: Service, operation: &str, reply: Reply) -> Response {
     let id = Uuid::new_v4().to_string();
-    let failure = reply.as_ref().err().map(|fault| (fault.status(), [("x-amzn-errortype", fault.name(service))]));
+    let failure =
+        reply.as_ref().err().map(|fault| (fault_status(fault), [("x-amzn-errortype", fault_name(fault, service))]));
     let namespace = if service == Service::Sts { STS_NAMESPACE } else { REDSHIFT_NAMESPACE };
     let body = match (service.speaks_xml(), reply) {
         (true, Ok(result)) => {
@@ -21,7 +22,7 @@ pub fn respond(service: Service, operation: &str, reply: Reply) -> Response {
             format!("<{operation}Response xmlns=\"{namespace}\">{}</{operation}Response>", xml(&content))
         }
         (true, Err(fault)) => {
-            let error = json!({"Type": "Sender", "Code": fault.name(service), "Message": fault.message});
+            let error = json!({"Type": "Sender", "Code": fault_name(&fault, service), "Message": fault.message});
             let content = xml(&json!({"Error": error, "RequestId": id}));
             format!("<ErrorResponse xmlns=\"{namespace}\">{content}</ErrorResponse>")
         }
@@ -29,7 +30,7 @@ pub fn respond(service: Service, operation: &str, reply: Reply) -> Response {
         (_, Err(fault)) => {
             let code = fault.code.filter(|_| service == Service::Athena);
             let error = json!({
-                "__type": fault.name(service), "Message": fault.message, "AthenaErrorCode": code, "ErrorCode": code,
+                "__type": fault_name(&fault, service), "Message": fault.message, "AthenaErrorCode": code, "ErrorCode": code,
             });
             without_nulls(error).to_string()
         }
