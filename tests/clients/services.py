@@ -49,8 +49,8 @@ def hive_metastore(folder):
 
 
 @contextlib.contextmanager
-def postgres():
-    """Yield the URL of an empty database, which asks for a password."""
+def postgres(certificate):
+    """Yield the URL of an empty database, which asks for a password and offers TLS. Its certificate is copied out."""
     initdb = Path(shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb")))
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o777)
@@ -62,8 +62,12 @@ def postgres():
             "user": "postgres" if os.getuid() == 0 else None,
         }
         subprocess.check_call([initdb, "data", "-U", "tester", "--pwfile=password", "-A", "scram-sha-256", "-N"], **how)
+        names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:false"]
+        files = ["-newkey", "rsa:2048", "-nodes", "-keyout", "data/server.key", "-out", "data/server.crt"]
+        subprocess.check_call(["openssl", "req", "-x509", *names, *files], **how)
+        shutil.copyfile(f"{folder}/data/server.crt", certificate)
         control, port = [initdb.with_name("pg_ctl"), "-D", "data", "-l", "log"], free_port()
-        subprocess.check_call([*control, "start", "-o", f"-h 127.0.0.1 -p {port} -k {folder} -c fsync=off"], **how)
+        subprocess.check_call([*control, "start", "-o", f"-h 127.0.0.1 -p {port} -k {folder} -l -F"], **how)
         try:
             yield f"postgres://tester:hush@127.0.0.1:{port}/postgres"
         finally:

@@ -108,6 +108,16 @@ def test_a_table_is_made_once_though_the_reply_is_lost(through, glue, database, 
     assert s3.list_objects_v2(Bucket="lake", Prefix=f"{database}/c/")["KeyCount"] == 1
 
 
+def test_a_table_whose_partitions_are_refused_leaves_nothing(through, glue, database, s3):
+    def refuse(headers, *_):
+        return refusal("ResourceNumberLimitExceededException") if operation(headers) == "BatchCreatePartition" else None
+
+    where = f"external_location = 's3://lake/{database}/c/', partitioned_by = ARRAY['k']"
+    assert "LimitExceeded" in through(refuse, f"CREATE TABLE c WITH ({where}) AS SELECT 1 a, 2 k").stderr
+    assert glue.get_tables(DatabaseName=database)["TableList"] == []
+    assert s3.list_objects_v2(Bucket="lake", Prefix=f"{database}/")["KeyCount"] == 0
+
+
 def test_an_unreachable_glue_is_named(tmp_path):
     owlake = Owlake(tmp_path, "--metastore=glue", AWS_ENDPOINT_URL_GLUE=f"http://127.0.0.1:{free_port()}")
     error = owlake.error("SELECT * FROM t")

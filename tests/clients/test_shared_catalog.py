@@ -12,8 +12,8 @@ from services import free_port, postgres, proxy
 
 
 @pytest.fixture
-def url():
-    with postgres() as url:
+def url(tmp_path):
+    with postgres(tmp_path / "server.crt") as url:
         yield url
 
 
@@ -86,3 +86,10 @@ def test_a_catalog_that_cannot_be_used_is_named_without_its_password(url, tmp_pa
         assert error.startswith("HIVE_METASTORE_ERROR: Can't use the catalog at postgres://127.0.0.1:")
         assert "hush" not in error
     assert "hush" not in Owlake(tmp_path, "--catalog-url", "mysql://tester:hush@127.0.0.1").run("SELECT 1").stderr
+
+
+def test_tls_takes_a_certificate_that_is_trusted(url, tmp_path):
+    owlake = Owlake(tmp_path, "--catalog-url", f"{url}?sslmode=require")
+    assert "SSL_CERT_FILE" in owlake.error("SELECT 1")
+    owlake.variables["SSL_CERT_FILE"] = str(tmp_path / "server.crt")
+    assert owlake.rows("SELECT 1") == ["1"]

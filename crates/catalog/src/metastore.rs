@@ -70,6 +70,11 @@ pub trait Metastore: Debug + Send + Sync {
     /// Up to `limit` partitions, in an order that never changes. They follow the one with the values `after`.
     async fn partition_page(&self, table: &Table, after: Option<Vec<String>>, limit: u32) -> Result<Vec<Partition>>;
 
+    /// One partition for each value that a key has. `None` if there are more than `most`, or no index tells.
+    async fn partition_of_each_value(&self, _table: &Table, _key: usize, _most: u32) -> Result<Option<Vec<Partition>>> {
+        Ok(None)
+    }
+
     /// Costs the same however many partitions there are. `None` where they could only be counted one by one.
     async fn partition_totals(&self, table: &Table) -> Result<Option<PartitionTotals>>;
 

@@ -121,6 +121,11 @@ impl Metastore for OwnMetastore {
         self.0.read(move |connection| Partitions::of(connection, &table)?.page(after.as_deref(), limit)).await
     }
 
+    async fn partition_of_each_value(&self, table: &Table, key: usize, most: u32) -> Result<Option<Vec<Partition>>> {
+        let table = table.clone();
+        self.0.read(move |connection| Partitions::of(connection, &table)?.of_each_value(key, most)).await
+    }
+
     async fn partition_totals(&self, table: &Table) -> Result<Option<PartitionTotals>> {
         let table = table.clone();
         self.0.read(move |connection| Ok(Some(Partitions::of(connection, &table)?.totals))).await

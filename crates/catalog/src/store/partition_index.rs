@@ -34,6 +34,13 @@ impl PartitionIndex<'_> {
         Ok(survivors.unwrap_or_default())
     }
 
+    /// The id of one partition for each of a key's first values.
+    pub fn find_each_value(&self, position: usize, limit: u64) -> Outcome<Vec<u64>> {
+        let sql = "SELECT min(partition_id) FROM partition_index WHERE table_id = ? AND key_position = ?
+            GROUP BY value ORDER BY value LIMIT ?";
+        self.connection.select(sql, cells![self.table_id, position as u64, limit], |row| Ok(row.number(0)))
+    }
+
     /// Takes partitions' ids, each with its values.
     pub fn insert(&self, partitions: &[(u64, Vec<PartitionValue>)]) -> Outcome<()> {
         self.execute_for_each("INSERT INTO partition_index VALUES (?, ?, ?, ?)", partitions)

@@ -46,8 +46,12 @@ impl<'a> Partitions<'a> {
                 read_partition,
             );
         }
-        let ids = self.index().find(&filter.conditions)?.into_iter().map(|id| cells![id]).collect_vec();
-        self.connection.select_each(&format!("{SELECT} WHERE id = ?"), &ids, read_partition)
+        self.with_ids(self.index().find(&filter.conditions)?)
+    }
+
+    pub fn of_each_value(&self, key: usize, most: u32) -> Outcome<Option<Vec<Partition>>> {
+        let ids = self.index().find_each_value(key, u64::from(most) + 1)?;
+        (ids.len() <= most as usize).then(|| self.with_ids(ids)).transpose()
     }
 
     pub fn with_values(&self, values: &[Vec<String>]) -> Outcome<Vec<Partition>> {
@@ -120,6 +124,11 @@ impl<'a> Partitions<'a> {
         let sql =
             "UPDATE partition_totals SET partitions = ?, sized_partitions = ?, files = ?, bytes = ? WHERE table_id = ?";
         self.connection.execute(sql, cells![partitions, sized_partitions, files, bytes, self.table_id]).map(drop)
+    }
+
+    fn with_ids(&self, ids: Vec<u64>) -> Outcome<Vec<Partition>> {
+        let ids = ids.into_iter().map(|id| cells![id]).collect_vec();
+        self.connection.select_each(&format!("{SELECT} WHERE id = ?"), &ids, read_partition)
     }
 
     fn keys(&self, values: &[Vec<String>]) -> Outcome<Vec<Vec<Cell>>> {

@@ -101,6 +101,10 @@ impl Metastore for StoredCatalog {
         self.metastore_of(&table.database).partition_page(table, after, limit).await
     }
 
+    async fn partition_of_each_value(&self, table: &Table, key: usize, most: u32) -> Result<Option<Vec<Partition>>> {
+        self.metastore_of(&table.database).partition_of_each_value(table, key, most).await
+    }
+
     async fn partition_totals(&self, table: &Table) -> Result<Option<PartitionTotals>> {
         self.metastore_of(&table.database).partition_totals(table).await
     }

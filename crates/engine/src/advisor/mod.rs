@@ -93,8 +93,13 @@ impl Statement {
             _ if self.is_describing => {}
             None => {
                 for database in catalog.databases().await? {
-                    tables
-                        .extend(catalog.tables(&database.name).await?.into_iter().filter(|table| table.view.is_none()));
+                    tables.extend(
+                        catalog
+                            .tables(&database.name)
+                            .await?
+                            .into_iter()
+                            .filter(|table| table.view.is_none() && table.require_plain_files().is_ok()),
+                    );
                 }
             }
             Some(TableName { database, name, position }) => {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use itertools::Itertools;
-use owlake_base::{Result, bail};
+use owlake_base::{ErrorCode, Result, bail};
 use owlake_catalog::{Catalog, DataSize, IfExists, Partition, Table};
 use owlake_storage::{Location, PutCondition, Staging};
 use parking_lot::Mutex;
@@ -101,7 +101,11 @@ impl PendingWrite {
             Registration::NewTable => {
                 let mut table = Table::clone(&self.table);
                 table.parameters.insert(ROW_COUNT.to_owned(), written.rows.to_string());
-                catalog.create_table_with(table, new).await?;
+                let created = catalog.create_table_with(table, new).await;
+                if created.as_ref().is_err_and(|error| error.code == ErrorCode::HiveMetastoreError) {
+                    self.take_back_table(catalog).await.ok();
+                }
+                created?;
             }
             Registration::Partitions => {
                 catalog.add_partitions(&self.table, new, IfExists::Skip).await?;
@@ -123,6 +127,16 @@ impl PendingWrite {
 
     pub async fn abandon(&self) -> Result<()> {
         self.staging.abandon().await
+    }
+
+    /// A catalog on another machine may have made the table, and only its reply been lost.
+    async fn take_back_table(&self, catalog: &dyn Catalog) -> Result<()> {
+        let Table { database, name, storage, .. } = &*self.table;
+        let Some(found) = catalog.table(database, name).await? else { return Ok(()) };
+        if Location::parse(&found.storage.location)?.folder() == Location::parse(&storage.location)?.folder() {
+            catalog.drop_table(database, name).await?;
+        }
+        Ok(())
     }
 
     async fn update_statistics(

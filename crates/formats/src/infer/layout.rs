@@ -11,6 +11,8 @@ use owlake_storage::{ListRequest, Location, StoredFile};
 use crate::ScanContext;
 use crate::partitions::ScanPartition;
 
+const HUDI_LOG: &str = ".hoodie/";
+
 pub(super) struct Layout {
     pub folder: Location,
     pub is_single_file: bool,
@@ -27,6 +29,12 @@ impl Layout {
         }
         let folder = location.folder();
         let mut files = scans.store().list(&folder).await?;
+        // A listing on disk leaves out names that start with a dot.
+        let unlisted =
+            (folder.bucket().is_none() && Path::new(folder.as_str()).join(HUDI_LOG).is_dir()).then_some(HUDI_LOG);
+        if let Some(format) = files.iter().map(|file| relative(file, &folder)).chain(unlisted).find_map(table_format) {
+            bail!(NotSupported, "{folder} holds {format} table, whose files are not simply its rows");
+        }
         files.retain(|file| file.size > 0 && !is_hidden(relative(file, &folder)));
         let Some(first) = files.first() else {
             let hint =
@@ -118,4 +126,14 @@ fn key_type<'a>(values: impl Iterator<Item = &'a str>) -> Type {
         values if values.iter().all(is_date) => Type::Date,
         _ => Type::VARCHAR,
     }
+}
+
+/// Each keeps its log in a folder of its own.
+fn table_format(path: &str) -> Option<&'static str> {
+    path.split('/').tuple_windows().find_map(|(folder, name)| match folder {
+        "_delta_log" => Some("a Delta Lake"),
+        ".hoodie" => Some("a Hudi"),
+        "metadata" if name.ends_with(".metadata.json") => Some("an Iceberg"),
+        _ => None,
+    })
 }

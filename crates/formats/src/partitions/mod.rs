@@ -114,6 +114,7 @@ pub(crate) async fn select_partitions(table: &LakeTable, conditions: &[Expr]) ->
             projection::project(table, &conditions, &filter, window.as_ref())?
         }
         None => {
+            let filter = index_filter::with_listed_values(table, &conditions, filter).await?;
             let slot = table.scans.partitions.slot(table.table.qualified_name(), &filter);
             narrow(table, slot.get_or_try_init(|| load(table, &filter)).await?.clone(), &conditions, window.as_ref())?
         }

@@ -76,6 +76,9 @@ fn run() -> Result<(), Failure> {
             runner.run_script(Script::whole(&crawl.statement()))
         }
         Subcommand::Cache { action } => cache::run(&Engine::open(settings)?, action),
+        Subcommand::Demo if settings.metastore.is_some() || settings.catalog_url.is_some() => {
+            Err(Failure::Usage("the demo makes tables of local files, so it takes no shared catalog".to_owned()))
+        }
         Subcommand::Demo => demo::run(&Engine::open(settings)?, &home),
     }
 }

@@ -165,3 +165,22 @@ fn a_foreign_file_in_the_home_is_named_and_left_alone() {
     assert!(owlake.error("SELECT 1").starts_with("HIVE_METASTORE_ERROR: Can't use"));
     assert_eq!(std::fs::read_to_string(owlake.path("home/catalog.db")).unwrap(), content);
 }
+
+#[test]
+fn conditions_that_no_index_answers_keep_the_same_of_many_partitions() {
+    let owlake = Owlake::new();
+    owlake.write("one/data", "1\n");
+    owlake.rows("CREATE EXTERNAL TABLE t (n int) PARTITIONED BY (a string, b int) LOCATION 't'");
+    for a in ["x1", "x2", "7", "__HIVE_DEFAULT_PARTITION__"] {
+        let partitions = String::from_iter((0..2500).map(|b| format!(" PARTITION (a='{a}', b={b}) LOCATION 'one'")));
+        owlake.run_with_input(&["sql"], format!("ALTER TABLE t ADD {partitions}")).succeeded();
+    }
+    for (condition, expected) in [
+        ("a LIKE 'x%' AND b % 1000 = 1", "6"),
+        ("coalesce(a, 'none') = 'none' AND b < 5", "5"),
+        ("b * 2 = 3", "0"),
+        ("a < 'x' AND CAST(a AS integer) = 7 AND b + length(a) = 3", "1"),
+    ] {
+        assert_eq!(owlake.rows(&format!("SELECT count(*) FROM t WHERE {condition}")), [expected], "{condition}");
+    }
+}

@@ -158,3 +158,16 @@ fn crawling_again_adds_partitions_and_columns() {
     assert_eq!(rows, ["1.0 {name=a, age=null} NULL 1", "2.5 {name=null, age=3} true 2"]);
     assert!(crawl("events/n=1").stderr.contains("has another location"));
 }
+
+#[test]
+fn a_table_formats_folder_is_not_read_as_plain_files() {
+    for (log, name) in
+        [("_delta_log/0.json", "Delta"), (".hoodie/1.commit", "Hudi"), ("metadata/v1.metadata.json", "Iceberg")]
+    {
+        let owlake = Owlake::new();
+        owlake.write("t/data.csv", "a\n1\n");
+        owlake.write(&format!("t/{log}"), "{}");
+        let error = owlake.error("SELECT * FROM 't'");
+        assert!(error.starts_with("NOT_SUPPORTED") && error.contains(name), "{error}");
+    }
+}

@@ -23,6 +23,10 @@ async fn naming_one_partition_of_100_000_loads_no_other(place: &Place) {
     let all = (0..1000).cartesian_product(0..100).map(|(day, site)| partition(&[&day.to_string(), &site.to_string()]));
     catalog.add_partitions(&table, all.collect(), IfExists::Fail).await.unwrap();
 
+    let of_each_site = catalog.partition_of_each_value(&table, 1, 100).await.unwrap().unwrap().into_iter();
+    assert!(of_each_site.len() == 100 && of_each_site.map(|it| it.values[1].clone()).all_unique());
+    assert_eq!(catalog.partition_of_each_value(&table, 1, 99).await, Ok(None));
+
     // Loading any other partition now fails.
     let damage = r#"UPDATE partitions SET parameters = 'not JSON' WHERE key_values <> '["500","42"]'"#;
     assert_eq!(catalog.catalog.write(|connection| connection.execute(damage, cells![])).await, Ok(99_999));
