@@ -15,10 +15,10 @@ RESULTS = "s3://lake/results/"
 
 
 @contextlib.contextmanager
-def running_server(folder, *flags):
+def running_server(folder, *flags, listen="127.0.0.1:0"):
     """Yield the URL of a server whose home and log are in the folder."""
     log = folder / "log"
-    addresses = ["--listen", "127.0.0.1:0", "--pg-listen", "127.0.0.1:0"]
+    addresses = ["--listen", listen, "--pg-listen", "127.0.0.1:0"]
     command = [os.environ["OWLAKE_TEST_BINARY"], "serve", "--home", folder / "home", *addresses, *flags]
     with log.open("w") as output, subprocess.Popen(command, stderr=output) as process:
         try:

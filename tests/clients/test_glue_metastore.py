@@ -5,6 +5,7 @@ import os
 
 import boto3
 import pytest
+from conftest import running_server
 from owlake_command import Owlake
 from services import free_port, proxy
 
@@ -122,6 +123,13 @@ def test_an_unreachable_glue_is_named(tmp_path):
     owlake = Owlake(tmp_path, "--metastore=glue", AWS_ENDPOINT_URL_GLUE=f"http://127.0.0.1:{free_port()}")
     error = owlake.error("SELECT * FROM t")
     assert error.startswith("HIVE_METASTORE_ERROR") and "Cannot reach Glue at http://127.0.0.1:" in error
+
+
+def test_a_server_that_is_its_own_glue_says_so(tmp_path, monkeypatch):
+    address = f"127.0.0.1:{free_port()}"
+    monkeypatch.setenv("AWS_ENDPOINT_URL_GLUE", f"http://{address}")
+    with running_server(tmp_path, "--metastore=glue", listen=address):
+        assert "metastore is itself" in Owlake(tmp_path / "client", "--metastore=glue").error("SHOW DATABASES")
 
 
 def test_lake_formation_is_named(lake, through):

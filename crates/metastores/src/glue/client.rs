@@ -1,5 +1,6 @@
 //! Glue's calls: signed, paged, and tried again while it is busy.
 
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use owlake_base::{Error, ErrorCode, Result, error};
@@ -26,6 +27,10 @@ const GLUE: AwsService = AwsService { id: "Glue", name: "glue", patience: Durati
 const RETRY_PERIOD: Duration = Duration::from_secs(25);
 const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(5)];
 const MAX_UNANSWERED_ATTEMPTS: u32 = 3;
+
+/// A header on each call, by which a server can tell that the Glue which it asks is itself.
+pub static OWN_MARK: LazyLock<(&str, String)> =
+    LazyLock::new(|| ("x-owlake-process", rand::random::<u64>().to_string()));
 
 pub type Answer<T> = std::result::Result<T, Refusal>;
 
@@ -56,6 +61,7 @@ impl Glue {
         let headers = vec![
             ("content-type", "application/x-amz-json-1.1".to_owned()),
             ("x-amz-target", format!("AWSGlue.{operation}")),
+            OWN_MARK.clone(),
         ];
         let post = Post { headers, body: request.to_string().into() };
         let (mut pauses, mut unanswered, mut follows_doubt) = (pauses(), 0, false);

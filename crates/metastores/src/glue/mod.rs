@@ -16,6 +16,7 @@ use owlake_catalog::{Database, Partition, PartitionFilter, Table};
 use serde_json::{Value, json};
 
 pub(crate) use self::client::Glue;
+pub use self::client::OWN_MARK;
 use self::client::{ALREADY_EXISTS, Answer, CONFLICT, NOT_FOUND, Refusal, allowing};
 pub use self::fault::{Fault, FaultKind};
 pub use self::input::Input;

@@ -125,6 +125,7 @@ async fn call(State(server): State<Arc<Server>>, request: Request) -> Response {
 
 async fn admit(server: &Server, head: &Parts, body: Body) -> Result<(Call, String), Fault> {
     server.guard.refuse_web_pages(head)?;
+    server.guard.refuse_own_calls(head)?;
     let (body, user) = signed_body(server, head, body).await?;
     Ok((Call::read(head, &body)?, user))
 }

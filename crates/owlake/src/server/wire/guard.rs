@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
+use owlake_metastores::glue::OWN_MARK;
 use serde::{Deserialize, Deserializer};
 
 use super::call::header;
@@ -52,6 +53,16 @@ impl Guard {
             return Err(Fault::new(FaultKind::Denied, "Only the console's own page may call this"));
         }
         self.require_own_host(head)
+    }
+
+    /// Each such call would cause another, without end.
+    pub fn refuse_own_calls(&self, head: &Parts) -> Result<(), Fault> {
+        let (name, value) = &*OWN_MARK;
+        if header(head, name) == Some(value) {
+            let message = "This server's metastore is itself. Start it without AWS_ENDPOINT_URL_GLUE";
+            return Err(Fault::new(FaultKind::Denied, message));
+        }
+        Ok(())
     }
 
     fn require_own_host(&self, head: &Parts) -> Result<(), Fault> {
