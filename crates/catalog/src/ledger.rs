@@ -11,6 +11,9 @@ use crate::Properties;
 /// Each change is atomic among processes, and survives a killed one.
 #[async_trait]
 pub trait Ledger {
+    /// Does ahead of time what would delay the first reservation. A fault is left for that to report.
+    async fn prepare_to_reserve(&self);
+
     /// Adds to each claim's balance before it is spent. If one of the limits forbids that, adds to none.
     async fn reserve(&self, claims: Vec<Claim>, spender: Spender) -> Result<Reservation>;
 

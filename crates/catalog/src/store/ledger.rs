@@ -3,7 +3,7 @@ use chrono::Utc;
 use owlake_base::{BreachAction, Result};
 
 use super::StoredCatalog;
-use super::sql::{Connection, Outcome, Row, cells, next_number};
+use super::sql::{Connection, Outcome, Part, Row, blocking, cells, next_number};
 use crate::{Account, Balance, Breach, Claim, DailySpend, Ledger, QueryRecord, Reservation, Spender};
 
 /// One statement reserves at most this part of what a limit has left, so that others are not stopped by its spare.
@@ -14,6 +14,13 @@ const FIRST_ALERT_WAIT_SECONDS: u64 = 15;
 
 #[async_trait]
 impl Ledger for StoredCatalog {
+    async fn prepare_to_reserve(&self) {
+        if let Part::Sqlite(file) = &self.ledger {
+            let (_turn, file) = (file.turn.lock().await, file.clone());
+            blocking(move || file.open()).await.ok();
+        }
+    }
+
     async fn reserve(&self, claims: Vec<Claim>, spender: Spender) -> Result<Reservation> {
         self.ledger.write(move |connection| reserve(connection, &claims, &spender)).await
     }

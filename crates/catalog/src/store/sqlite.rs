@@ -45,8 +45,10 @@ impl SqliteFile {
 
     /// Creates or upgrades the file now, so that its faults show at once.
     pub fn open(&self) -> Result<()> {
-        let connection = self.connect().map_err(|failure| failure.at(&self.name()))?;
-        self.idle.lock().push(connection);
+        if self.idle.lock().is_empty() {
+            let connection = self.connect().map_err(|failure| failure.at(&self.name()))?;
+            self.idle.lock().push(connection);
+        }
         Ok(())
     }
 

@@ -155,7 +155,16 @@ impl Governor {
     }
 
     async fn policy(&self) -> Result<&owlake_catalog::Policy> {
-        self.policy.get_or_try_init(|| policy::read(self.engine.catalog.as_ref())).await
+        let read = || async {
+            let catalog = self.engine.catalog.clone();
+            let policy = policy::read(catalog.as_ref()).await?;
+            if !policy.usage_limits.is_empty() {
+                // Planning hides the time that it takes.
+                tokio::spawn(async move { catalog.prepare_to_reserve().await });
+            }
+            Ok(policy)
+        };
+        self.policy.get_or_try_init(read).await
     }
 
     /// By the statement's own clock.
