@@ -14,6 +14,9 @@ pub trait Catalog: Metastore + ApiStore + WarehouseStore + Ledger {
     /// Whether processes with other homes may use its tables.
     fn is_shared(&self) -> bool;
 
+    /// Whether they may also see its queries and its locks.
+    fn shares_locks(&self) -> bool;
+
     /// From now on, this process finds the database of this name in `metastore`, and lists it nowhere.
     fn mount(&self, database: &str, metastore: Arc<dyn Metastore>);
 

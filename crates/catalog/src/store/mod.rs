@@ -110,6 +110,10 @@ impl Catalog for StoredCatalog {
         self.postgres.is_some() || self.has_outside_metastore
     }
 
+    fn shares_locks(&self) -> bool {
+        self.postgres.is_some()
+    }
+
     fn mount(&self, database: &str, metastore: Arc<dyn Metastore>) {
         self.mounts.lock().insert(database.to_owned(), metastore);
     }

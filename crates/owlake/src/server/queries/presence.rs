@@ -38,7 +38,7 @@ impl Presence {
     /// Before each query, since the lock ends if the catalog's database restarts.
     pub async fn renew(&self, catalog: &dyn Catalog) -> Result<()> {
         let mut lock = self.shared_lock.lock().await;
-        if catalog.is_shared() && lock.as_ref().is_none_or(|lock| lock.is_lost()) {
+        if catalog.shares_locks() && lock.as_ref().is_none_or(|lock| lock.is_lost()) {
             *lock = catalog.try_lock("server", &self.id, LockMode::Exclusive).await?;
         }
         Ok(())
@@ -47,7 +47,7 @@ impl Presence {
     pub async fn is_other_running(&self, id: &str, catalog: &dyn Catalog) -> Result<bool> {
         Ok(id != self.id
             && (is_locked(&self.folder.join(id))
-                || (catalog.is_shared() && catalog.try_lock("server", id, LockMode::Shared).await?.is_none())))
+                || (catalog.shares_locks() && catalog.try_lock("server", id, LockMode::Shared).await?.is_none())))
     }
 }
 
