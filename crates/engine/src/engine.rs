@@ -1,8 +1,8 @@
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use owlake_base::Result;
-use owlake_catalog::{Catalog, StoredCatalog};
+use owlake_catalog::{Catalog, QueryRecord, StoredCatalog};
 use owlake_metastores::MetastoreAddress;
 use owlake_optimizer::Planner;
 use owlake_storage::{LocalRoots, Storage, Warden};
@@ -17,6 +17,8 @@ use crate::{AlertDestinations, Caps, Prices, Session, SessionOptions, Settings, 
 /// In the home folder, for the files of tables that were given no location.
 const TABLES_FOLDER: &str = "tables";
 const MAX_BLOCK_BYTES: u64 = 128 << 20;
+
+type Observer = Box<dyn Fn(&QueryRecord) + Send + Sync>;
 
 /// What a process needs once to run SQL: its threads, catalog, storage and memory. Dropping it ends all statements.
 pub struct Engine {
@@ -39,6 +41,7 @@ pub(crate) struct Shared {
     pub slots: Slots,
     pub network: Network,
     pub memory_limit: u64,
+    pub observer: OnceLock<Observer>,
     optimizer_settings: owlake_optimizer::Settings,
     memory: Arc<memory::Budget>,
 }
@@ -67,6 +70,7 @@ impl Engine {
             slots: Slots::default(),
             network: Network::new(settings.cluster),
             memory_limit,
+            observer: OnceLock::new(),
             optimizer_settings: owlake_optimizer::Settings { threads, disabled_rules: settings.disabled_rules },
             memory: memory::Budget::new(memory_limit, threads),
         };
@@ -79,6 +83,11 @@ impl Engine {
 
     pub fn session(&self, options: SessionOptions) -> Session {
         Session::new(self.shared.clone(), options)
+    }
+
+    /// It is shown each statement that goes into the history, whoever ran it. Only the first one given is kept.
+    pub fn observe(&self, observer: impl Fn(&QueryRecord) + Send + Sync + 'static) {
+        self.shared.observer.get_or_init(|| Box::new(observer));
     }
 
     /// For a caller's light work, such as signals and timers. It answers however busy the queries are.

@@ -210,6 +210,9 @@ async fn supervise(
         warnings.push(format!("This run is missing from the report's history: {}", error.message));
     }
     if statement.session.mode() != Mode::Unrecorded {
+        if let Some(observe) = engine.observer.get() {
+            observe(&record);
+        }
         match engine.catalog.record_query(record.clone()).await {
             Ok(number) => record.number = number,
             Err(error) => warnings.push(format!("This statement is missing from the history: {}", error.message)),

@@ -33,7 +33,7 @@ pub struct Server {
     engine: Arc<Engine>,
     queries: Queries,
     guard: Guard,
-    metrics: Metrics,
+    metrics: Arc<Metrics>,
     console: console::Runs,
 }
 
@@ -41,7 +41,10 @@ impl Server {
     pub async fn open(engine: Arc<Engine>, guard: Guard, limits: QueueLimits) -> Result<Arc<Self>> {
         athena::create_primary_workgroup(engine.catalog()).await?;
         let queries = Queries::new(engine.home(), limits)?;
-        Ok(Arc::new(Self { engine, queries, guard, metrics: Metrics::new(), console: Default::default() }))
+        let metrics = Arc::new(Metrics::new());
+        let counted = metrics.clone();
+        engine.observe(move |record| counted.count_cost(record));
+        Ok(Arc::new(Self { engine, queries, guard, metrics, console: Default::default() }))
     }
 
     fn catalog(&self) -> &dyn Catalog {

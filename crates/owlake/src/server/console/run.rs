@@ -8,7 +8,7 @@ use std::time::Duration;
 use axum::body::Body;
 use itertools::Itertools;
 use owlake_base::{Error, Position, Result};
-use owlake_engine::{Execution, Mode, Output, Progress, Session, SessionOptions, Summary, TransactionStatus};
+use owlake_engine::{Execution, Output, Progress, Session, SessionOptions, Summary, TransactionStatus};
 use owlake_syntax::{StatementText, split_statements};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -47,12 +47,11 @@ pub(super) fn start(server: Arc<Server>, script: String, options: SessionOptions
     let ((events, mut receiver), id, cancellation) =
         (mpsc::channel(2), Uuid::new_v4().to_string(), CancellationToken::new());
     server.console.0.lock().insert(id.clone(), cancellation.clone());
-    let is_users = options.mode != Mode::Unrecorded;
     let run = Run { session: server.engine.session(options), server, events, cancellation };
     tokio::spawn(async move {
         run.tell(json!({"run": id})).await;
         for statement in split_statements(&script, run.session.dialect()) {
-            if run.cancellation.is_cancelled() || !run.statement(&statement, is_users).await {
+            if run.cancellation.is_cancelled() || !run.statement(&statement).await {
                 break;
             }
         }
@@ -74,16 +73,13 @@ impl Run {
     }
 
     /// Says whether it succeeded.
-    async fn statement(&self, statement: &StatementText<'_>, is_users: bool) -> bool {
+    async fn statement(&self, statement: &StatementText<'_>) -> bool {
         let mut execution = self.session.execute(statement.text);
         let sent = self.cancellation.run_until_cancelled(self.send_rows(&mut execution)).await.transpose();
         if !matches!(sent, Ok(Some(Sent::All | Sent::NoResult))) {
             execution.cancel();
         }
         let Summary { error, record, written, notes, warnings, plan, .. } = execution.finish().await;
-        if is_users {
-            self.server.metrics.count_cost(&record);
-        }
         let is_cut = matches!(sent, Ok(Some(Sent::First)));
         let ending = match (&sent, &error) {
             (Ok(Some(Sent::All)), None) => Ending::Rows,

@@ -124,7 +124,6 @@ impl Server {
         (record.planning_micros, record.engine_micros) = (ran.planning_micros, ran.elapsed_micros);
         record.rows_scanned = ran.scans.iter().map(|scan| scan.rows_scanned).sum();
         record.bytes_scanned = ran.cost.bytes_scanned;
-        self.metrics.count_cost(ran);
         warnings.iter().for_each(|warning| tracing::warn!(id = record.id, warning, "A query has a warning"));
     }
 

@@ -43,6 +43,21 @@ fn a_full_queue_refuses_and_a_queued_query_can_be_stopped() {
 }
 
 #[test]
+fn metrics_count_what_is_spent_through_either_port() {
+    let (owlake, _s3) = lake();
+    let server = Server::start(&owlake, &[]);
+    assert_eq!(state(&server.run("SELECT n FROM t")), "SUCCEEDED");
+    assert!(server.get("/metrics").1.contains("owlake_scanned_bytes_total 4\n"));
+
+    let mut client = server.connect();
+    client.batch_execute("CREATE EXTERNAL SCHEMA s FROM DATA CATALOG DATABASE 'default' IAM_ROLE default").unwrap();
+    client.batch_execute("SELECT n FROM s.t").unwrap();
+    let metrics = server.get("/metrics").1;
+    assert!(metrics.contains("owlake_scanned_bytes_total 8\n"), "{metrics}");
+    assert!(metrics.contains("owlake_query_seconds_count 3\n"), "{metrics}");
+}
+
+#[test]
 fn a_token_runs_its_statement_once() {
     let (owlake, _s3) = lake();
     let server = Server::start(&owlake, &[]);
