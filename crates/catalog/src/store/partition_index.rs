@@ -36,9 +36,17 @@ impl PartitionIndex<'_> {
 
     /// The id of one partition for each of a key's first values.
     pub fn find_each_value(&self, position: usize, limit: u64) -> Outcome<Vec<u64>> {
-        let sql = "SELECT min(partition_id) FROM partition_index WHERE table_id = ? AND key_position = ?
-            GROUP BY value ORDER BY value LIMIT ?";
-        self.connection.select(sql, cells![self.table_id, position as u64, limit], |row| Ok(row.number(0)))
+        // It steps from value to value, where GROUP BY would read every partition's entry.
+        let of_key = "FROM partition_index WHERE table_id = ?1 AND key_position = ?2";
+        let sql = format!(
+            "WITH RECURSIVE steps (reached) AS (
+                SELECT (SELECT value {of_key} ORDER BY value LIMIT 1)
+                UNION ALL
+                SELECT (SELECT value {of_key} AND value > reached ORDER BY value LIMIT 1)
+                FROM steps WHERE reached IS NOT NULL)
+            SELECT (SELECT min(partition_id) {of_key} AND value = reached) FROM steps WHERE reached IS NOT NULL LIMIT ?3"
+        );
+        self.connection.select(&sql, cells![self.table_id, position as u64, limit], |row| Ok(row.number(0)))
     }
 
     /// Takes partitions' ids, each with its values.

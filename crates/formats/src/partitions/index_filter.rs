@@ -5,56 +5,17 @@ use std::ops::Bound::{Excluded, Included, Unbounded};
 use datafusion_common::ScalarValue;
 use datafusion_expr::expr::InList;
 use datafusion_expr::{BinaryExpr, Expr, Operator};
-use itertools::Itertools;
-use owlake_base::{Result, Type};
+use owlake_base::Type;
 use owlake_catalog::{KeyFilter, PartitionFilter, PartitionValue};
 
-use super::partition_array;
 use crate::LakeTable;
-use crate::row_filter::{RowFilter, batch_of};
 use crate::table::Origin;
-
-const MANY_PARTITIONS: u64 = 10_000;
-const MAX_LISTED_VALUES: u64 = 100_000;
 
 pub(super) fn index_filter(table: &LakeTable, conditions: &[&Expr]) -> PartitionFilter {
     PartitionFilter { conditions: conditions.iter().filter_map(|condition| key_filter(table, condition)).collect() }
 }
 
-/// Adds the other conditions on single keys, such as LIKE, as lists of the values that pass. That is quicker than
-/// loading every partition only if there are many.
-pub(super) async fn with_listed_values(
-    table: &LakeTable,
-    conditions: &[&Expr],
-    mut filter: PartitionFilter,
-) -> Result<PartitionFilter> {
-    let others = conditions.iter().copied().filter(|condition| key_filter(table, condition).is_none());
-    let mut by_key = others.into_group_map_by(|condition| table.columns_in([*condition]));
-    by_key.retain(
-        |columns, _| matches!(columns[..], [key] if !matches!(table.columns()[key].ty, Type::Real | Type::Double)),
-    );
-    let Some(catalog) = table.scans.catalog.as_ref().filter(|_| !by_key.is_empty()) else { return Ok(filter) };
-    let partitions = catalog.partition_totals(&table.table).await?.map_or(0, |totals| totals.partitions);
-    if partitions < MANY_PARTITIONS {
-        return Ok(filter);
-    }
-    for (columns, conditions) in by_key.into_iter().sorted_by_key(|(columns, _)| columns[0]) {
-        let (key, most) = (columns[0] - table.key_columns().start, (partitions / 4).min(MAX_LISTED_VALUES) as u32);
-        let Some(samples) = catalog.partition_of_each_value(&table.table, key, most).await? else { continue };
-        let values = samples.iter().map(|sample| table.table.partition_keys[key].partition_value(&sample.values[key]));
-        let values: Vec<_> = values.try_collect()?;
-        let column = partition_array(values.clone(), &table.columns()[columns[0]].ty)?;
-        let rows = batch_of(&table.schema_of(columns), vec![column], values.len())?;
-        // A value on which a condition fails may be in no partition that the other conditions keep.
-        let Ok(kept) = RowFilter::new(conditions, rows.schema_ref())?.evaluate(&rows) else { continue };
-        filter
-            .conditions
-            .push((key, KeyFilter::In(kept.values().set_indices().map(|index| values[index].clone()).collect())));
-    }
-    Ok(filter)
-}
-
-fn key_filter(table: &LakeTable, condition: &Expr) -> Option<(usize, KeyFilter)> {
+pub(super) fn key_filter(table: &LakeTable, condition: &Expr) -> Option<(usize, KeyFilter)> {
     match condition {
         Expr::IsNull(key) => Some((key_position(table, key)?, KeyFilter::In(vec![PartitionValue::Null]))),
         Expr::InList(InList { expr: key, list, negated: false }) => {

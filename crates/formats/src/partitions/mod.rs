@@ -2,6 +2,7 @@
 
 mod index_filter;
 mod key_values;
+mod listed_values;
 mod projection;
 pub(crate) mod time;
 
@@ -87,18 +88,18 @@ pub(crate) struct PartitionCache(Mutex<Vec<CachedLoad>>);
 #[derive(Debug)]
 struct CachedLoad {
     table: String,
-    filter: PartitionFilter,
+    filters: Vec<PartitionFilter>,
     partitions: Arc<OnceCell<PartitionSet>>,
 }
 
 impl PartitionCache {
-    fn slot(&self, table: String, filter: &PartitionFilter) -> Arc<OnceCell<PartitionSet>> {
+    fn slot(&self, table: String, filters: &[PartitionFilter]) -> Arc<OnceCell<PartitionSet>> {
         let mut loads = self.0.lock();
-        if let Some(load) = loads.iter().find(|load| load.table == table && load.filter == *filter) {
+        if let Some(load) = loads.iter().find(|load| load.table == table && load.filters == filters) {
             return load.partitions.clone();
         }
         let partitions = Arc::new(OnceCell::new());
-        loads.push(CachedLoad { table, filter: filter.clone(), partitions: partitions.clone() });
+        loads.push(CachedLoad { table, filters: filters.to_vec(), partitions: partitions.clone() });
         partitions
     }
 }
@@ -114,9 +115,9 @@ pub(crate) async fn select_partitions(table: &LakeTable, conditions: &[Expr]) ->
             projection::project(table, &conditions, &filter, window.as_ref())?
         }
         None => {
-            let filter = index_filter::with_listed_values(table, &conditions, filter).await?;
-            let slot = table.scans.partitions.slot(table.table.qualified_name(), &filter);
-            narrow(table, slot.get_or_try_init(|| load(table, &filter)).await?.clone(), &conditions, window.as_ref())?
+            let filters = listed_values::with_listed_values(table, &conditions, filter).await?;
+            let slot = table.scans.partitions.slot(table.table.qualified_name(), &filters);
+            narrow(table, slot.get_or_try_init(|| load(table, &filters)).await?.clone(), &conditions, window.as_ref())?
         }
     };
     if let Some(warning) = window.and_then(|window| window.warning(&table.table, &partitions.selected)) {
@@ -148,7 +149,8 @@ fn narrow(
     Ok(partitions)
 }
 
-async fn load(table: &LakeTable, filter: &PartitionFilter) -> Result<PartitionSet> {
+/// Those that pass any of the filters.
+async fn load(table: &LakeTable, filters: &[PartitionFilter]) -> Result<PartitionSet> {
     let definition = &table.table;
     if definition.partition_keys.is_empty() {
         let location = Location::parse(&definition.storage.location)?;
@@ -163,8 +165,15 @@ async fn load(table: &LakeTable, filter: &PartitionFilter) -> Result<PartitionSe
         .as_ref()
         .ok_or_else(|| owlake_base::error!(GenericInternalError, "A worker has no catalog"))?;
     let totals = catalog.partition_totals(definition).await?;
+    let mut found = Vec::new();
+    for filter in filters {
+        found.extend(catalog.partitions(definition, filter).await?);
+    }
+    if filters.len() > 1 {
+        found = found.into_iter().unique_by(|partition| partition.values.clone()).collect();
+    }
     let mut partitions = Vec::new();
-    for partition in catalog.partitions(definition, filter).await? {
+    for partition in found {
         let location = Location::parse(&partition.location)?;
         partitions.push(ScanPartition {
             manifest: partition.parameters.contains_key(MANIFEST_FLAG).then(|| location.clone()),
@@ -183,7 +192,7 @@ async fn load(table: &LakeTable, filter: &PartitionFilter) -> Result<PartitionSe
     };
     let (table_partitions, table_files) =
         totals.map_or((partitions.len() as u64, 0), |it| (it.partitions, it.size.files));
-    let is_uncounted = totals.is_none() && !filter.conditions.is_empty();
+    let is_uncounted = totals.is_none() && filters.iter().any(|filter| !filter.conditions.is_empty());
     let selected = partitions.into_iter().sorted_by(|left, right| left.folder.cmp(&right.folder)).map(place).collect();
     Ok(PartitionSet { selected, table_partitions, is_uncounted, table_files })
 }

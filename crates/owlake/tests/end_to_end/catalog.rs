@@ -2,6 +2,8 @@
 
 use std::io::{BufRead, BufReader, Write};
 
+use chrono::NaiveDate;
+use rand::prelude::*;
 use serde_json::json;
 
 use crate::harness::{Finished, Owlake, S3Server, batch, parquet};
@@ -180,7 +182,37 @@ fn conditions_that_no_index_answers_keep_the_same_of_many_partitions() {
         ("coalesce(a, 'none') = 'none' AND b < 5", "5"),
         ("b * 2 = 3", "0"),
         ("a < 'x' AND CAST(a AS integer) = 7 AND b + length(a) = 3", "1"),
+        ("(a = 'x1' AND b = 1) OR (a IS NULL AND b = 2)", "2"),
+        ("a || CAST(b AS varchar) = 'x3'", "0"),
     ] {
         assert_eq!(owlake.rows(&format!("SELECT count(*) FROM t WHERE {condition}")), [expected], "{condition}");
     }
+}
+
+#[test]
+fn conditions_that_tie_keys_together_keep_the_same_of_many_partitions() {
+    let (owlake, mut random) = (Owlake::new(), StdRng::seed_from_u64(1));
+    owlake.write("one/data", "1\n");
+    owlake.rows("CREATE EXTERNAL TABLE t (n int) PARTITIONED BY (y int, m int, d int) LOCATION 't'");
+    let days = Vec::from_iter(NaiveDate::from_ymd_opt(2000, 1, 1).unwrap().iter_days().take(10_000));
+    let partitions = days.iter().map(|day| day.format(" PARTITION (y=%Y, m=%-m, d=%-d) LOCATION 'one'").to_string());
+    owlake.run_with_input(&["sql"], format!("ALTER TABLE t ADD {}", String::from_iter(partitions))).succeeded();
+
+    let as_date = "date(format('%d-%02d-%02d', y, m, d))";
+    let select = |condition: &str| format!("SELECT count(*), min({as_date}), max({as_date}) FROM t WHERE {condition}");
+    for _ in 0..5 {
+        let chosen = &days[random.random_range(0..9900)..][..random.random_range(1..100)];
+        let (first, last) = (chosen[0], chosen[chosen.len() - 1]);
+        for condition in [
+            format!("{as_date} BETWEEN DATE '{first}' AND DATE '{last}'"),
+            format!("y * 10000 + m * 100 + d BETWEEN {} AND {}", first.format("%Y%m%d"), last.format("%Y%m%d")),
+        ] {
+            assert_eq!(owlake.rows(&select(&condition)), [format!("{} {first} {last}", chosen.len())], "{condition}");
+        }
+    }
+
+    // The days that no calendar has were no error until one of them became a partition.
+    owlake.rows("ALTER TABLE t ADD PARTITION (y=2001, m=2, d=30) LOCATION 'one'");
+    let error = owlake.error(&select(&format!("{as_date} = DATE '2020-05-05'")));
+    assert!(error.contains("2001-02-30"), "{error}");
 }
