@@ -33,8 +33,13 @@ fn local_paths_work_only_below_the_allowed_folders() {
     std::os::unix::fs::symlink(owlake.path("private"), owlake.path("open/link")).unwrap();
     let server = Server::start(&owlake, &["--allow-path", "open"]);
     let root = owlake.folder();
-    assert_eq!(state(&server.run(&format!("SELECT * FROM '{root}/open/data'"))), "SUCCEEDED");
-    server.run(&format!("CREATE EXTERNAL TABLE private (n int) LOCATION '{root}/private'"));
+    for sql in [
+        format!("SELECT * FROM '{root}/open/data'"),
+        format!("CREATE EXTERNAL TABLE private (n int) LOCATION '{root}/private'"),
+    ] {
+        let execution = server.run(&sql);
+        assert_eq!(state(&execution), "SUCCEEDED", "{execution}");
+    }
     for sql in [
         "SELECT * FROM private".to_owned(),
         "INSERT INTO private VALUES 3".to_owned(),
